@@ -1,0 +1,158 @@
+"""The key columns of results: which groups there are, and how they relate."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibframe.containers.labels import combine, encode, key_hashes
+from calibframe.containers.reading import Reading
+from calibframe.core import status
+from calibframe.core.arrays import Array
+from calibframe.core.errors import CalibrationError, listing, suggestion
+from calibframe.core.families import Families
+from calibframe.core.roles import MODEL, Roles
+from calibframe.core.schema import Contrast, Job, Table, check_keys
+from calibframe.core.segments import Segments
+from calibframe.core.study import Study
+
+_STATUS_NAMES = pd.Index(status.NAMES).array
+
+
+def status_names(codes: Array) -> Any:
+    return _STATUS_NAMES.take(codes)
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The labels of each group, in sorted order, as a pandas array for each ``by`` column."""
+
+    roles: Roles
+    labels: dict[Hashable, Any]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.labels.values()))) if self.labels else 1
+
+    def columns(self, results: Array) -> dict[Hashable, Any]:
+        """The key columns for results that are numbered as a Study numbers them."""
+        group, model = np.divmod(results, len(self.roles.pred))
+        columns = {name: values.take(group) for name, values in self.labels.items()}
+        if self.roles.has_models:
+            columns[MODEL] = pd.Index(self.roles.pred).array.take(model)
+        return columns
+
+    def seeds(self) -> Array:
+        return key_hashes({name: pd.Series(values) for name, values in self.labels.items()})
+
+    def families(self, contrast: Contrast | None) -> Families | None:
+        if contrast is None:
+            return None
+        n_results = len(self) * len(self.roles.pred)
+        columns = self.columns(np.arange(n_results))
+        if contrast.over not in columns:
+            raise CalibrationError(
+                f"over={contrast.over!r} is not a key of the results.{suggestion(contrast.over, columns)} "
+                "Name it in by=, or give pred= a list to compare models."
+            )
+        level = pd.Series(columns.pop(contrast.over))
+        ids = combine([encode(pd.Series(each)) for each in columns.values()], n_results).values
+        is_reference = np.zeros(n_results, dtype=bool)
+        if not contrast.leave_out and n_results:
+            in_order = contrast.over == MODEL and self.roles.has_models
+            codes = (
+                np.arange(n_results) % len(self.roles.pred) if in_order else encode(level).values
+            )
+            distinct, first = np.unique(codes, return_index=True)
+            is_reference = (
+                codes == distinct[reference_position(pd.Index(level.iloc[first]), contrast)]
+            )
+        return Families(ids.astype(np.intp), is_reference)
+
+    def frame(self, job: Job, table: Table, families: Families | None = None) -> pd.DataFrame:
+        """The tidy frame for a table."""
+        schema, columns = job.schema, self.columns(table.group)
+        check_keys(columns, schema.columns)
+        if job.contrast is not None and not job.contrast.leave_out:
+            check_keys(columns, ["reference"])
+            reference = np.argmax(families.is_reference) if families and len(table.group) else 0
+            columns["reference"] = self.columns(np.full(len(table.group), reference))[
+                job.contrast.over
+            ]
+        shape = schema.shape(int(table.slot.max(initial=0)) + 1)
+        places = (
+            np.unravel_index(table.slot, shape) if len(shape) > 1 else [table.slot] * len(shape)
+        )
+        for axis, place in zip(schema.axes, places, strict=True):
+            if axis.is_column:
+                columns[axis.name] = (
+                    place + 1 if axis.labels is None else pd.Index(axis.labels).array.take(place)
+                )
+        for name, values in table.fields.items():
+            columns[name] = status_names(values) if name == "status" else values
+            if values.dtype == object:
+                columns[name] = pd.Index(values, dtype=_STATUS_NAMES.dtype).array
+        for name, value in schema.constants.items():
+            columns[name] = pd.Index([value]).array.take(np.zeros(len(table.slot), dtype=np.intp))
+        return pd.DataFrame(columns, copy=False)
+
+
+def reference_position(levels: "pd.Index[Any]", contrast: Contrast) -> int:
+    if contrast.reference is None:
+        return 0
+    position = int(levels.get_indexer(pd.Index([contrast.reference]))[0])
+    if position < 0 or (isinstance(levels, pd.IntervalIndex) and contrast.reference not in levels):
+        raise CalibrationError(
+            f"reference={contrast.reference!r} is not a level of {contrast.over!r}, which has "
+            f"{listing(levels.tolist())}.{suggestion(contrast.reference, levels.tolist())}"
+        )
+    return position
+
+
+def group(
+    reading: Reading, columns: "Mapping[Hashable, pd.Series[Any]]", roles: Roles, warn: bool = True
+) -> tuple[Study, Keys]:
+    """Sort cases into the groups that occur in the input, including those with no usable row."""
+    parts = [encode(columns[name], name if warn else None) for name in roles.by]
+    codes = combine(parts, len(columns[roles.outcome]))
+    ignored = reading.is_blank.copy()
+    for part in parts:
+        ignored &= False if part.is_missing is None else part.is_missing[reading.left_out]
+    study = reading.ignoring(ignored).study(roles, codes.values, codes.size)
+    if not parts:
+        return study, Keys(roles, {})
+
+    # Any one row of a group shows its labels, in their own dtype.
+    example = np.full(codes.size, -1)
+    listed = reading.left_out[~ignored]
+    example[codes.values[listed]] = listed
+    filled = study.groups.sizes > 0
+    first = study.groups.starts[filled]
+    for rows in (study.order, reading.source):
+        first = first if rows is None else rows[first]
+    example[filled] = first
+    used = example >= 0
+    groups = Segments(np.append(study.groups.starts[used], study.groups.n_rows))
+    labels = {
+        name: labels_at(columns[name], example[used], part.is_missing)
+        for name, part in zip(roles.by, parts, strict=True)
+    }
+    return study.replace(groups=groups, n_missing=study.n_missing[used]), Keys(roles, labels)
+
+
+def labels_at(column: "pd.Series[Any]", rows: Array, is_missing: Array | None) -> Any:
+    if is_missing is None:
+        return column.array.take(rows)
+    return column.array.take(np.where(is_missing[rows], -1, rows), allow_fill=True)
+
+
+def distinct_rows(
+    frame: pd.DataFrame, names: Sequence[Hashable], warn: bool = False
+) -> tuple[Array, Array]:
+    """Number a frame's combinations of labels in sorted order; also give a row for each."""
+    codes = combine([encode(frame[name], name if warn else None) for name in names], len(frame))
+    example = np.full(codes.size, -1)
+    example[codes.values] = np.arange(len(frame))
+    used = example >= 0
+    return (np.cumsum(used) - 1)[codes.values], example[used]

@@ -1,0 +1,174 @@
+"""How a Dataset's dimensions divide into cells, groups within a cell, and cases."""
+
+import dataclasses
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from calibframe.containers.keys import distinct_rows, reference_position
+from calibframe.containers.labels import encode, key_hashes
+from calibframe.containers.names import check_names
+from calibframe.core.arrays import Array
+from calibframe.core.errors import CalibrationError, listing, suggestion
+from calibframe.core.roles import MODEL, Roles
+from calibframe.core.schema import Contrast
+
+
+@dataclass(frozen=True)
+class Level:
+    """A key whose levels lie within a cell: a ``by`` label, or the models."""
+
+    name: Hashable
+    labels: Array
+    #: The level of each case; ``None`` for models.
+    codes: xr.Variable | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    roles: Roles
+    variables: dict[Hashable, xr.Variable]
+    sizes: dict[Hashable, int]
+    #: The dimensions that are kept, and those that hold the cases.
+    cell_dims: tuple[Hashable, ...]
+    case_dims: tuple[Hashable, ...]
+    levels: tuple[Level, ...]
+    #: The dimensions of a result before its own axes.
+    keys: tuple[Hashable, ...]
+
+    @classmethod
+    def of(cls, data: xr.Dataset, roles: Roles) -> "Layout":
+        check_names(roles.columns, list(dict.fromkeys([*data.variables, *data.dims])))
+        variables = {name: data[name].variable for name in roles.columns}
+        order = (*roles.pred, *roles.columns)
+        sizes = {dim: data.sizes[dim] for name in order for dim in variables[name].dims}
+        for dim in roles.dim or ():
+            if dim not in sizes:
+                raise CalibrationError(
+                    f"dim={dim!r} is not a dimension of the variables used, which have "
+                    f"{listing(sizes)}.{suggestion(dim, sizes)}"
+                )
+        by_dims = [name for name in roles.by if name in sizes and data.get_index(name).is_unique]
+        within = [name for name in roles.by if name not in by_dims]
+        cases = [
+            dim
+            for dim in sizes
+            if dim not in by_dims and (roles.dim is None or dim in (*roles.dim, *within))
+        ]
+        cells = tuple(dim for dim in sizes if dim not in cases)
+        levels = [_level(name, variables[name]) for name in within]
+        if roles.has_models:
+            if MODEL in cells:
+                raise CalibrationError(
+                    "A list of predictions adds the dimension 'model'. Rename yours."
+                )
+            levels.append(Level(MODEL, np.array(roles.pred)))
+        keys = (*(dim for dim in cells if dim not in by_dims), *roles.keys)
+        measured = {name: variables[name] for name in roles.measured}
+        return cls(roles, measured, sizes, cells, tuple(cases), tuple(levels), keys)
+
+    @property
+    def cell_shape(self) -> tuple[int, ...]:
+        return tuple(self.sizes[dim] for dim in self.cell_dims)
+
+    @property
+    def level_shape(self) -> tuple[int, ...]:
+        return tuple(len(level.labels) for level in self.levels)
+
+    @property
+    def n_cases(self) -> int:
+        return math.prod(self.sizes[dim] for dim in self.case_dims)
+
+    @property
+    def by_levels(self) -> list[Level]:
+        return [level for level in self.levels if level.codes is not None]
+
+    def group_codes(self) -> xr.Variable:
+        """The group of each case within its cell."""
+        codes = xr.Variable((), 0)
+        for level in self.by_levels:
+            assert level.codes is not None
+            codes = codes * len(level.labels) + level.codes
+        return codes
+
+    def seeds(self, data: xr.Dataset) -> tuple[xr.Variable, Array]:
+        """Hashes of the cells' keys and of the groups' within a cell, which add up."""
+        cells = xr.Variable((), np.uint64(0))
+        for dim in self.cell_dims:
+            cells = cells + xr.Variable((dim,), key_hashes({dim: data.get_index(dim).to_series()}))
+        grids = np.ix_(*(np.arange(len(level.labels)) for level in self.by_levels))
+        labels = {
+            level.name: level.labels[grid]
+            for level, grid in zip(self.by_levels, grids, strict=True)
+        }
+        return cells, key_hashes(labels).ravel()
+
+    def shares_outcomes(self, dim: Hashable) -> bool:
+        return dim in self.cell_dims and dim not in self.variables[self.roles.outcome].dims
+
+    def for_contrast(self, data: xr.Dataset, contrast: Contrast) -> tuple["Layout", int]:
+        """A layout with ``over`` among the levels of a cell, and the reference's position."""
+        over = contrast.over
+        if over not in self.keys:
+            raise CalibrationError(
+                f"over={over!r} is not a key of the results, which have {listing(self.keys)}. "
+                "Name it in by=, or give pred= a list to compare models."
+            )
+        layout = self._within_cells(data, contrast) if over in self.cell_dims else self
+        (level,) = (each for each in layout.levels if each.name == over)
+        position = reference_position(pd.Index(level.labels), contrast)
+        if contrast.reference is None and over in self.cell_dims and not self.shares_outcomes(over):
+            position = int(np.argmin(encode(level.labels).values))
+        return layout, position
+
+    def _within_cells(self, data: xr.Dataset, contrast: Contrast) -> "Layout":
+        over, labels = contrast.over, data[contrast.over].to_numpy()
+        moved = dataclasses.replace(
+            self, cell_dims=tuple(dim for dim in self.cell_dims if dim != over)
+        )
+        codes = xr.Variable((over,), np.arange(len(labels)))
+        if contrast.leave_out or not self.shares_outcomes(over):
+            levels = (Level(over, labels, codes), *self.levels)
+            return dataclasses.replace(moved, case_dims=(over, *self.case_dims), levels=levels)
+        # Levels that share their outcomes are models, and pair case by case.
+        varying = [name for name, each in self.variables.items() if over in each.dims]
+        if (
+            set(varying) - set(self.roles.pred)
+            or over in self.group_codes().dims
+            or self.roles.has_models
+        ):
+            raise CalibrationError(
+                f"The levels of {over!r} share their outcomes, so they are compared case by case. "
+                "That needs a single pred=, and weights, clusters and groups that do not vary along it."
+            )
+        (pred,) = self.roles.pred
+        whole = self.variables[pred]
+        preds: dict[Hashable, xr.Variable] = {
+            f"{pred}[{over}={label}]": whole.isel({over: i}, missing_dims="ignore")
+            for i, label in enumerate(labels)
+        }
+        rest = {name: each for name, each in self.variables.items() if name != pred}
+        return dataclasses.replace(
+            moved,
+            roles=self.roles.updated({"pred": list(preds), "by": None}),
+            variables=rest | preds,
+            levels=(*self.levels, Level(over, labels)),
+        )
+
+
+def _level(name: Hashable, variable: xr.Variable) -> Level:
+    """Load a ``by`` variable and number its labels."""
+    data: Any = variable.data
+    column = pd.Series(data if isinstance(data, pd.Categorical) else variable.to_numpy().ravel())
+    codes, examples = distinct_rows(column.to_frame(name), [name], warn=True)
+    labels = np.asarray(column)[examples]
+    if labels.dtype == object:
+        # netCDF and zarr hold no missing text, so the missing group is labelled "".
+        missing = encode(labels).is_missing
+        labels = np.where(False if missing is None else missing, "", labels).astype(str)
+    return Level(name, labels, xr.Variable(variable.dims, codes.reshape(variable.shape)))

@@ -1,0 +1,236 @@
+"""dask DataFrames.
+
+A result is one lazy task. When it runs, it audits the partitions, and then either takes totals
+over them as often as the statistic needs, or gathers each group on one worker.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.dataframe.dispatch import concat
+
+from calibframe.containers.audit import Audit
+from calibframe.containers.base import Source, warn_if_contradicted
+from calibframe.containers.frames import refuse_dim
+from calibframe.containers.keys import Keys, distinct_rows, group
+from calibframe.containers.names import check_names, columns_of
+from calibframe.containers.reading import read_cases
+from calibframe.containers.remote import RemoteParts
+from calibframe.containers.workers import (
+    Scheduler,
+    check_gather,
+    current_scheduler,
+    later,
+    most_gathered_rows,
+)
+from calibframe.core.arrays import Array
+from calibframe.core.block import Block
+from calibframe.core.errors import CalibrationError
+from calibframe.core.families import Families
+from calibframe.core.roles import Roles
+from calibframe.core.sample import Sample
+from calibframe.core.schema import Job, Table, check_size
+from calibframe.core.segments import Segments
+from calibframe.core.study import Cases, Study
+
+_BUCKET_ROWS = 500_000
+
+
+class PartitionedSource(Source):
+    is_lazy = True
+
+    def __init__(self, data: Any, roles: Roles) -> None:
+        refuse_dim(roles)
+        check_names(roles.columns, data.columns.tolist(), data._meta.index.names)
+        self.data, self.roles = data.copy(), roles
+
+    def with_roles(self, roles: Roles) -> "PartitionedSource":
+        return PartitionedSource(self.data, roles)
+
+    def run(self, job: Job) -> Any:
+        used = self.data[[name for name in self.roles.columns if name in self.data.columns]]
+        check_size(len(self.roles.pred), job.schema.shape())
+        columns = columns_of(used._meta, self.roles.by)
+        keys = Keys(self.roles, {name: column.array for name, column in columns.items()})
+        keys.families(job.contrast)
+        meta = keys.frame(job, Table.concat([], job.schema.fields))
+        return dd.from_delayed(
+            [later(partial(_drive, used, self.roles, job))], meta=meta, verify_meta=False
+        )
+
+
+def _read(frame: pd.DataFrame, roles: Roles) -> tuple[Study, Keys, Audit]:
+    columns = columns_of(frame, roles.columns)
+    reading = read_cases(columns, roles, portable=True)
+    return *group(reading, columns, roles, warn=False), reading.audit
+
+
+@dataclass(frozen=True)
+class _Scan:
+    audit: Audit
+    keys: pd.DataFrame
+    sizes: Array
+    n_missing: Array
+
+
+def _scan(frame: pd.DataFrame, roles: Roles) -> _Scan:
+    study, keys, audit = _read(frame, roles)
+    return _Scan(
+        audit,
+        pd.DataFrame(keys.labels, index=range(len(keys))),
+        study.groups.sizes,
+        study.n_missing,
+    )
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The groups of the whole frame, and each partition's numbers for those that it holds."""
+
+    roles: Roles
+    partitions: list[Any]
+    numbers: list[Array]
+    keys: Keys
+    sizes: Array
+    n_missing: Array
+
+
+def _plan(partitions: list[Any], roles: Roles, scheduler: Scheduler) -> _Plan:
+    scans: list[_Scan] = scheduler.compute(
+        [later(partial(_scan, roles=roles), each) for each in partitions]
+    )
+    Audit.merge(each.audit for each in scans).enforce(roles)
+    listed = concat([each.keys for each in scans if len(each.keys)] or [scans[0].keys])
+    codes, examples = distinct_rows(listed, roles.by, warn=True)
+    keys = Keys(roles, {name: listed[name].array.take(examples) for name in roles.by})
+    sizes, n_missing = (
+        np.bincount(
+            codes, np.concatenate([getattr(each, name) for each in scans]), len(keys)
+        ).astype(np.int64)
+        for name in ("sizes", "n_missing")
+    )
+    numbers = np.split(codes, np.cumsum([len(each.keys) for each in scans[:-1]], dtype=np.intp))
+    return _Plan(roles, partitions, numbers, keys, sizes, n_missing)
+
+
+def _drive(data: Any, roles: Roles, job: Job) -> pd.DataFrame:
+    with current_scheduler() as scheduler:
+        plan = _plan(data.to_delayed(), roles, scheduler)
+        check_size(len(plan.keys) * len(roles.pred), job.schema.shape())
+        families = plan.keys.families(job.contrast)
+        if job.whole or families is not None or roles.time is not None:
+            tables = _gather(plan, job, families, scheduler)
+        else:
+            tables = _reduce(plan, job, data._meta, scheduler)
+    table = Table.concat(tables, job.schema.fields)
+    warn_if_contradicted(table)
+    return plan.keys.frame(job, table, families)
+
+
+def _numbered_cases(frame: pd.DataFrame, numbers: Array, roles: Roles) -> tuple[Study, Array]:
+    study, _, _ = _read(frame, roles)
+    if len(study.groups) != len(numbers):
+        raise CalibrationError(
+            "A partition changed between two reads. Call .persist() on the frame first."
+        )
+    return study, np.argsort(numbers)
+
+
+def _block(frame: pd.DataFrame, numbers: Array, roles: Roles, n_groups: int, model: int) -> Block:
+    study, order = _numbered_cases(frame, numbers, roles)
+    sizes = np.zeros(n_groups, dtype=np.intp)
+    sizes[numbers] = study.groups.sizes
+    return study.block(study.rows(order)[0], Segments.of_sizes(sizes), model)
+
+
+def _reduce(plan: _Plan, job: Job, meta: pd.DataFrame, scheduler: Scheduler) -> list[Table]:
+    n_groups, n_models, tables = len(plan.keys), len(plan.roles.pred), []
+    for model in range(n_models if n_groups else 0):
+        read = partial(_block, roles=plan.roles, n_groups=n_groups, model=model)
+        blocks = [
+            later(partial(read, numbers=numbers), each)
+            for each, numbers in zip(plan.partitions, plan.numbers, strict=True)
+        ]
+        template = read(meta, np.arange(0 if plan.roles.by else 1))
+        parts = RemoteParts(blocks, lambda block: block, template, scheduler, int(plan.sizes.sum()))
+        sample = Sample(parts.map(lambda block: block), template.settings, plan.n_missing)
+        tables.append(job.compute(sample).renumbered(np.arange(n_groups) * n_models + model))
+    return tables
+
+
+def _split(
+    frame: pd.DataFrame, numbers: Array, roles: Roles, buckets: Array, n_buckets: int
+) -> list[Cases]:
+    study, _ = _numbered_cases(frame, numbers, roles)
+    pieces = []
+    for bucket in range(n_buckets):
+        chosen = np.flatnonzero(buckets == bucket)
+        rows, groups = study.rows(chosen)
+        cases = study.cases.take(rows)
+        pieces.append(Cases(cases.columns | {"group": numbers[chosen][groups.ids]}, cases.preds))
+    return pieces
+
+
+def _run_bucket(
+    pieces: list[Cases], chosen: Array, study: dict[str, Any], job: Job, families: Families | None
+) -> Table:
+    cases = Cases.concat(pieces)
+    codes = chosen.searchsorted(cases.columns.pop("group"))
+    if "cluster" in cases.columns:
+        cases.columns["cluster"] = pd.factorize(cases.columns["cluster"])[0]
+    gathered = Study.from_codes(study["roles"], cases, codes, study["n_missing"]).replace(
+        seeds=study["seeds"]
+    )
+    return gathered.run(job, families)
+
+
+def _gather(plan: _Plan, job: Job, families: Families | None, scheduler: Scheduler) -> list[Table]:
+    n_groups, n_models = len(plan.keys), len(plan.roles.pred)
+    # Groups that are set against each other must meet on one worker.
+    unit = np.arange(n_groups) if families is None else families.ids[::n_models]
+    sizes = np.bincount(unit, plan.sizes).astype(np.int64)
+    reason = "Ranks, curves, censoring, comparisons and resampling gather each group on one worker"
+    check_gather(int(sizes.max(initial=0)), scheduler.memory, reason)
+    target = min(
+        max(_BUCKET_ROWS, sizes.sum() // 64), most_gathered_rows(scheduler.memory) // 4 + 1
+    )
+    alone = np.where(
+        sizes > target, -1 - np.arange(len(sizes)), (np.cumsum(sizes) - sizes) // target
+    )
+    distinct, bucket = np.unique(alone[unit], return_inverse=True)
+    pieces = [
+        later(
+            partial(
+                _split,
+                numbers=numbers,
+                roles=plan.roles,
+                buckets=bucket[numbers],
+                n_buckets=len(distinct),
+            ),
+            each,
+            nout=len(distinct),
+        )
+        for each, numbers in zip(plan.partitions, plan.numbers, strict=True)
+    ]
+    seeds, tasks, numbering = plan.keys.seeds(), [], []
+    for index in range(len(distinct)):
+        chosen = np.flatnonzero(bucket == index)
+        results = (chosen[:, None] * n_models + np.arange(n_models)).ravel()
+        study = {"roles": plan.roles, "n_missing": plan.n_missing[chosen], "seeds": seeds[chosen]}
+        run = partial(
+            _run_bucket,
+            chosen=chosen,
+            study=study,
+            job=job,
+            families=families and families.take(results),
+        )
+        tasks.append(later(run, [each[index] for each in pieces]))
+        numbering.append(results)
+    return [
+        table.renumbered(results)
+        for table, results in zip(scheduler.compute(tasks), numbering, strict=True)
+    ]

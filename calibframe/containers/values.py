@@ -1,0 +1,71 @@
+"""Columns as people save and type them, read as numbers."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from calibframe.core.arrays import Array
+
+Column: TypeAlias = "pd.Series[Any] | Array"
+
+#: Text that stands for a missing value, after trimming and case folding.
+MISSING_TEXT = frozenset({"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A numeric array with NaN for missing values, and the rows that held something else."""
+
+    values: Array
+    unreadable: Array | None = None
+
+
+def native(column: Column) -> Array | None:
+    """The column's own memory, if that is a NumPy array of numbers."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.asarray(column)
+    return None
+
+
+def factorized(column: Column) -> "tuple[Array, pd.Index[Any]]":
+    """Codes (-1 for missing) and the distinct values, as themselves and not as categories."""
+    if isinstance(column, pd.Series) and isinstance(column.dtype, pd.CategoricalDtype):
+        return column.array.codes, column.dtype.categories  # type: ignore[attr-defined]
+    codes, distinct = pd.factorize(column)
+    return codes, pd.Index(distinct, tupleize_cols=False)
+
+
+def numbers(column: Column) -> Numbers:
+    if (values := native(column)) is not None:
+        return Numbers(values)
+    if isinstance(column, pd.Series) and column.dtype.kind in "biuf":
+        single = getattr(column.dtype, "numpy_dtype", None) == np.float32
+        return Numbers(column.to_numpy(np.float32 if single else np.float64, na_value=np.nan))
+    codes, distinct = factorized(column)
+    if distinct.dtype.kind in "biuf":
+        parsed = numbers(pd.Series(distinct)).values
+        return Numbers(np.append(parsed, np.float32(np.nan))[codes])
+    text = distinct.astype(object).astype(str).str.strip().str.casefold()
+    readable = ~np.isnan(np.asarray(pd.to_numeric(text, errors="coerce"), dtype=float))
+    parsed = np.full(len(text) + 1, np.nan)
+    # to_numeric may be off in the last digit; float() is exact.
+    parsed[:-1][readable] = np.asarray(text[readable], dtype=object).astype(float)
+    unreadable = np.append(~readable & ~text.isin(MISSING_TEXT | {"none"}), False)
+    return Numbers(parsed[codes], unreadable[codes] if unreadable.any() else None)
+
+
+def text_cause(examples: list[str]) -> str:
+    """The likeliest reason why these are not numbers, with the mend."""
+    if any("%" in each for each in examples):
+        return "These look like percentages: remove the % sign and divide by 100."
+    if any(re.fullmatch(r"\s*-?[\d.]*,\d+([eE][-+]?\d+)?\s*", each) for each in examples):
+        return (
+            "These look like decimal commas or thousands separators: read the file with "
+            "decimal=',' or thousands=','."
+        )
+    if any(re.search(r"\d{4}-\d\d-\d\d|\d days", each) for each in examples):
+        return "Convert dates and durations to numbers, for example with .dt.days."
+    return "Correct them, or list those that mean 'missing' in na_values= when reading the file."

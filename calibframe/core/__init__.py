@@ -1,0 +1,1 @@
+"""Roles, grouped samples, result schemas and scheduling, on NumPy alone."""

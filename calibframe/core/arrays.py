@@ -1,0 +1,73 @@
+"""Type aliases and small array helpers."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Fields: TypeAlias = dict[str, Array]
+
+# Large enough to hide NumPy's call overhead, small enough to stay in cache.
+BLOCK_ROWS = 1 << 17
+
+
+def times(values: Array, factor: Array | None) -> Array:
+    """Multiply by an optional factor; ``None`` stands for ones."""
+    return values if factor is None else values * factor
+
+
+def product(first: Array | None, second: Array | None) -> Array | None:
+    """Multiply two optional factors."""
+    return second if first is None else times(first, second)
+
+
+def logit(p: Array) -> Array:
+    return np.asarray(np.log(p / (1 - p)))
+
+
+def expit(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)))
+
+
+def changes(values: Array) -> Array:
+    """Mark the first element of each run of equal values."""
+    first = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    return first
+
+
+def batches(n_items: int, rows_each: int) -> Iterator[slice]:
+    """Slice items that each cost ``rows_each`` rows into batches of about one block."""
+    size = max(1, BLOCK_ROWS // max(rows_each, 1))
+    for start in range(0, n_items, size):
+        yield slice(start, min(start + size, n_items))
+
+
+def scramble(values: Array) -> Array:
+    """Hash 64-bit values (the SplitMix64 finalizer), so that sums of them identify sets."""
+    bits = values.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(multiplier)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))
+
+
+def stable_sort(codes: Array, n_codes: int) -> tuple[Array, Array]:
+    """Return the stable order of integers in ``[0, n_codes)``, and the sorted integers."""
+    row_bits = max(len(codes) - 1, 1).bit_length()
+    bits = row_bits + max(n_codes - 1, 1).bit_length()
+    if bits > 63:
+        order = np.argsort(codes, kind="stable")
+        return order, codes[order]
+    # A SIMD sort of each code packed with its row number beats any argsort.
+    dtype = np.uint32 if bits <= 32 else np.int64
+    packed = codes.astype(dtype)
+    packed <<= row_bits
+    order = np.arange(len(codes), dtype=dtype)
+    packed |= order
+    packed.sort()
+    np.bitwise_and(packed, (1 << row_bits) - 1, out=order)
+    packed >>= row_bits
+    return order, packed

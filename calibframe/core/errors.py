@@ -1,0 +1,68 @@
+"""The package's exception and warning, and checks on arguments."""
+
+import difflib
+import inspect
+import numbers
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class CalibrationError(ValueError):
+    """The data or the request is invalid or ambiguous."""
+
+
+class CalibrationWarning(UserWarning):
+    """The result stands, but something in the data deserves a look."""
+
+
+def warn(message: str) -> None:
+    """Issue a warning that points at the caller's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, CalibrationWarning, stacklevel=level)
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """Quote the first few values."""
+    shown = [repr(value) for value in values]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """Point to the nearest known name, if one is near."""
+    folded = {str(each).strip().casefold(): each for each in known}
+    close = difflib.get_close_matches(str(name).strip().casefold(), folded, n=1)
+    return f" Did you mean {folded[close[0]]!r}?" if close else ""
+
+
+def check_choice(parameter: str, value: object, choices: Collection[object]) -> None:
+    if not any(isinstance(value, type(each)) and value == each for each in choices):
+        raise CalibrationError(
+            f"{parameter}={value!r} is not one of {listing(choices, 40)}."
+            + suggestion(value, choices)
+        )
+
+
+def check_count(parameter: str, value: object, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise CalibrationError(f"{parameter}={value!r} must be a whole number.")
+    if not least <= int(value) <= most:
+        raise CalibrationError(
+            f"{parameter}={value!r} is out of range: the least is {least:,} "
+            f"and the limit is {most:,}."
+        )
+    return int(value)
+
+
+def check_between(parameter: str, value: object, low: float, high: float) -> float:
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    number = float(value) if real and isinstance(value, numbers.Real) else float("nan")
+    if not low < number < high:
+        raise CalibrationError(
+            f"{parameter}={value!r} must be a number above {low:g} and below {high:g}."
+        )
+    return number

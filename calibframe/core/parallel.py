@@ -1,0 +1,150 @@
+"""Threads, the progress bar and Ctrl-C."""
+
+import contextvars
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from calibframe.core.errors import check_count
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+PROGRESS_DELAY = 2.0
+# Beyond this, threads mostly wait for the interpreter lock.
+_DEFAULT_MOST_THREADS = 8
+
+_cap: int | None = None
+_serial = contextvars.ContextVar("serial", default=False)
+_progress: contextvars.ContextVar["_Progress | None"] = contextvars.ContextVar(
+    "progress", default=None
+)
+_cancelled: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
+    "cancelled", default=None
+)
+
+
+def set_threads(n: int | None) -> None:
+    """Cap the number of threads. Results do not depend on it.
+
+    ``None`` restores the default: the environment variable ``CALIBFRAME_THREADS``, or else the
+    number of cores available, up to 8.
+    """
+    global _cap
+    _cap = None if n is None else check_count("n", n, 1, 1024)
+
+
+def n_threads() -> int:
+    if _cap is not None:
+        return _cap
+    if text := os.environ.get("CALIBFRAME_THREADS"):
+        return check_count("CALIBFRAME_THREADS", int(text) if text.isdigit() else text, 1, 1024)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _DEFAULT_MOST_THREADS)
+
+
+@cache
+def _pool(size: int, process: int) -> ThreadPoolExecutor:
+    """One pool for each process, because threads do not survive a fork."""
+    return ThreadPoolExecutor(size, thread_name_prefix="calibframe")
+
+
+@contextmanager
+def serial() -> Iterator[None]:
+    """Stay on this thread, as a task should when something else does the scheduling."""
+    token = _serial.set(True)
+    try:
+        # Degenerate groups produce NaN by design; each gets a status instead of a warning.
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _serial.reset(token)
+
+
+def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """Map on the thread pool, in order. Nested calls run on their own thread."""
+    if len(items) < 2 or _serial.get() or n_threads() == 1:
+        with np.errstate(all="ignore"):
+            return [function(item) for item in items]
+    cancelled = threading.Event()
+
+    def task(item: T) -> U:
+        _cancelled.set(cancelled)
+        with serial():
+            return function(item)
+
+    pool = _pool(n_threads(), os.getpid())
+    futures = []
+    try:
+        for item in items:
+            futures.append(pool.submit(contextvars.copy_context().run, task, item))
+        return [future.result() for future in futures]
+    except BaseException:
+        cancelled.set()
+        for future in futures:
+            future.cancel()
+        raise
+
+
+class _Progress:
+    """A bar that is only made once the work has proved slow."""
+
+    def __init__(self, total: float, visible: bool) -> None:
+        self._total, self._visible, self._done = total, visible, 0.0
+        self._started = time.monotonic()
+        self._lock = threading.Lock()
+        self._bar: Any = None
+
+    def advance(self, amount: float) -> None:
+        with self._lock:
+            self._done += amount
+            if not self._visible or time.monotonic() - self._started < PROGRESS_DELAY:
+                return
+            percent = min(100, round(100 * self._done / max(self._total, 1)))
+            if self._bar is None:
+                from tqdm import tqdm
+
+                layout = "calibframe {percentage:3.0f}%|{bar}| {remaining} left"
+                self._bar = tqdm(total=100, initial=percent, leave=False, bar_format=layout)
+            self._bar.update(percent - self._bar.n)
+
+    def close(self) -> None:
+        with self._lock:
+            self._visible = False
+            if self._bar is not None:
+                self._bar.close()
+
+
+@contextmanager
+def tracking(total: float, visible: bool) -> Iterator[None]:
+    """Report calls to ``advance`` as a share of ``total``, unless a caller already does."""
+    if _progress.get() is not None:
+        yield
+        return
+    progress = _Progress(total, visible)
+    token = _progress.set(progress)
+    try:
+        yield
+    finally:
+        _progress.reset(token)
+        progress.close()
+
+
+def hidden(hide: bool = True) -> AbstractContextManager[None]:
+    """Show no bar for the work inside."""
+    return tracking(0, visible=False) if hide else nullcontext()
+
+
+def advance(amount: float) -> None:
+    """Record finished work, and stop here if the caller was interrupted."""
+    if (cancelled := _cancelled.get()) is not None and cancelled.is_set():
+        raise KeyboardInterrupt
+    if (progress := _progress.get()) is not None:
+        progress.advance(amount)

@@ -1,0 +1,174 @@
+"""Arithmetic on consecutive runs of an array, for all runs at once."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from calibframe.core.arrays import Array, changes
+
+_FEW_SEGMENTS = 8
+
+
+class Segments:
+    """A partition of the last axis into runs, any of which may be empty.
+
+    Row-level arrays have shape ``(..., n_rows)`` and segment-level ones ``(..., len(self))``.
+    """
+
+    def __init__(self, bounds: Array) -> None:
+        self.bounds = bounds
+        self.starts: Array = bounds[:-1]
+        self.ends: Array = bounds[1:]
+        self.sizes: Array = self.ends - self.starts
+        self.n_rows = int(bounds[-1])
+        self._filled = None if self.sizes.all() else self.sizes > 0
+        self._filled_starts = self.starts if self._filled is None else self.starts[self._filled]
+
+    @classmethod
+    def of_sizes(cls, sizes: Array) -> "Segments":
+        bounds = np.zeros(len(sizes) + 1, dtype=np.intp)
+        np.cumsum(sizes, out=bounds[1:])
+        return cls(bounds)
+
+    @classmethod
+    def of_codes(cls, sorted_codes: Array, n_codes: int) -> "Segments":
+        inner = np.searchsorted(sorted_codes, np.arange(n_codes, dtype=sorted_codes.dtype))
+        return cls(np.append(inner, len(sorted_codes)))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def ids(self) -> Array:
+        """The segment of each row."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def _reduce(self, ufunc: np.ufunc, values: Array, empty: Any, dtype: Any = None) -> Array:
+        reduced = ufunc.reduceat(values, self._filled_starts, axis=-1, dtype=dtype)
+        if self._filled is None:
+            return reduced
+        result = np.full((*values.shape[:-1], len(self)), empty, dtype=reduced.dtype)
+        result[..., self._filled] = reduced
+        return result
+
+    def sum(self, values: Array) -> Array:
+        if values.dtype == bool:
+            narrow = np.uint16 if self.sizes.max(initial=0) < 1 << 16 else np.uint32
+            return self._reduce(np.add, values.view(np.uint8), 0, narrow).astype(np.int64)
+        if values.size and values.strides[-1] == 0:
+            return np.asarray(values[..., :1] * self.sizes)
+        return self._reduce(np.add, values, 0)
+
+    def min(self, values: Array, empty: Any = np.inf) -> Array:
+        return self._reduce(np.minimum, values, empty)
+
+    def max(self, values: Array, empty: Any = -np.inf) -> Array:
+        return self._reduce(np.maximum, values, empty)
+
+    def spread(self, values: Array) -> Array:
+        """Give each row its segment's value, in a shape that broadcasts against rows."""
+        return values if len(self) == 1 else values.repeat(self.sizes, axis=-1)
+
+    def cumsum(self, values: Array) -> Array:
+        running = np.cumsum(values, axis=-1)
+        if len(self) > 1 and self.n_rows:
+            before = running[..., np.maximum(self.starts - 1, 0)]
+            running -= self.spread(np.where(self.starts > 0, before, 0))
+        return running
+
+    def pick(self, values: Array, positions: Array) -> Array:
+        """Read floats at positions of shape ``(..., len(self))``, kept within each segment."""
+        if not self.n_rows:
+            return np.full(positions.shape, np.nan)
+        inside = np.minimum(np.maximum(positions, self.starts), self.ends - 1)
+        return np.where(self.sizes > 0, values[inside], np.nan)
+
+    def masked(self, keep: Array) -> "Segments":
+        """The same segments after rows are dropped."""
+        return Segments.of_sizes(self.sum(keep))
+
+    def runs(self, first: Array) -> "Segments":
+        """Finer segments that start at the marked rows and at each segment's start."""
+        first[self._filled_starts] = True
+        return Segments(np.append(np.flatnonzero(first), self.n_rows))
+
+    def nesting(self, finer: "Segments") -> "Segments":
+        """Group non-empty finer segments by the segment that holds them."""
+        return Segments(np.searchsorted(finer.bounds, self.bounds))
+
+    def rows_of(self, chosen: Array) -> tuple[Array, "Segments"]:
+        """The rows of the chosen segments, in that order, and their new partition."""
+        result = Segments.of_sizes(self.sizes[chosen])
+        return np.arange(result.n_rows) + result.spread(self.starts[chosen] - result.starts), result
+
+    def search(
+        self, values: Array, targets: Array, side: Any = "left", ids: Array | None = None
+    ) -> Array:
+        """``searchsorted`` within segments; returns positions in the whole array.
+
+        Targets have shape ``(..., len(self))``, unless ``ids`` gives the segment of each.
+        """
+        if len(self) == 1:
+            return np.asarray(np.searchsorted(values, targets, side))
+        if ids is None:
+            if len(self) <= _FEW_SEGMENTS:
+                found = np.empty(targets.shape, dtype=np.intp)
+                for i, (start, end) in enumerate(pairwise(self.bounds.tolist())):
+                    found[..., i] = start + values[start:end].searchsorted(targets[..., i], side)
+                return found
+            ids = np.arange(len(self))
+        # Branch-free bisection of every segment at once.
+        found = np.broadcast_to(self.starts[ids], targets.shape).copy()
+        ends = self.ends[ids]
+        before = np.less if side == "left" else np.less_equal
+        for bit in reversed(range(int(self.sizes.max(initial=0)).bit_length())):
+            probe = found + ((1 << bit) - 1)
+            found += ((probe < ends) & before(values.take(probe, mode="clip"), targets)) << bit
+        return found
+
+    def sort(self, keys: Array) -> Array:
+        """Sort unsigned 64-bit keys within segments; may reuse their memory."""
+        if len(self) and (self.sizes == self.sizes[0]).all():
+            keys.reshape(len(self), self.sizes[0]).sort()
+        elif self.n_rows < 64 * len(self):
+            return np.asarray(keys[self.argsort(keys)])
+        else:
+            for start, end in pairwise(self.bounds.tolist()):
+                keys[start:end].sort()
+        return keys
+
+    def argsort(self, keys: Array) -> Array:
+        """The order that sorts unsigned 64-bit keys within segments."""
+        if not self.n_rows:
+            return np.empty(0, dtype=np.intp)
+        # Sort (segment, leading bits of the key, row) as one integer, then mend near-ties.
+        row_bits = self.n_rows.bit_length()
+        key_bits = 64 - row_bits - (len(self) - 1).bit_length()
+        packed = keys - keys.min()
+        packed >>= np.uint64(max(int(packed.max()).bit_length() - key_bits, 0))
+        if len(self) > 1:
+            packed |= self.spread(np.arange(len(self), dtype=np.uint64) << np.uint64(key_bits))
+        packed <<= np.uint64(row_bits)
+        packed |= np.arange(self.n_rows, dtype=np.uint64)
+        packed.sort()
+        order: Array = (packed & np.uint64((1 << row_bits) - 1)).view(np.int64)
+        packed >>= np.uint64(row_bits)
+        tied = np.flatnonzero(packed[1:] == packed[:-1])
+        wrong = packed[tied[keys[order[tied + 1]] < keys[order[tied]]]]
+        if len(wrong):
+            wrong = wrong[changes(wrong)]
+            starts = packed.searchsorted(wrong, "left")
+            runs = Segments.of_sizes(packed.searchsorted(wrong, "right") - starts)
+            rows = np.arange(runs.n_rows) + runs.spread(starts - runs.starts)
+            order[rows] = order[rows[np.lexsort((keys[order[rows]], runs.ids))]]
+        return order
+
+
+def sort_keys(values: Array, last: Array | None = None) -> Array:
+    """Integers that order like non-negative floats; rows marked ``last`` follow their ties."""
+    keys = np.ascontiguousarray(values).view(np.uint64) << np.uint64(1)
+    if last is not None:
+        keys |= last
+    return keys

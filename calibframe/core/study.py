@@ -1,0 +1,210 @@
+"""Clean columns with their groups, cut into blocks and run on threads."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from calibframe.core.arrays import BLOCK_ROWS, Array, changes, stable_sort
+from calibframe.core.block import Block, Settings
+from calibframe.core.families import Families
+from calibframe.core.parallel import advance, parallel_map, tracking
+from calibframe.core.parts import Parts
+from calibframe.core.roles import Roles
+from calibframe.core.sample import Sample
+from calibframe.core.schema import Job, Table, check_size
+from calibframe.core.segments import Segments
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Usable rows in any order: ``y``, the optional arrays of a Block, and each prediction."""
+
+    columns: dict[str, Array]
+    preds: list[Array]
+
+    def __len__(self) -> int:
+        return len(self.columns["y"])
+
+    @classmethod
+    def concat(cls, pieces: "list[Cases]") -> "Cases":
+        names, models = pieces[0].columns, zip(*(each.preds for each in pieces), strict=True)
+        columns = {name: np.concatenate([each.columns[name] for each in pieces]) for name in names}
+        return cls(columns, [np.concatenate(each) for each in models])
+
+    def take(self, rows: Array | slice) -> "Cases":
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Cases(columns, [values[rows] for values in self.preds])
+
+
+def settings_for(roles: Roles, precision: Any) -> Settings:
+    return Settings(
+        vcov=roles.estimator,
+        confidence=roles.confidence,
+        clip=roles.clip,
+        horizon=roles.horizon,
+        weighted=roles.weights is not None,
+        clustered=bool(roles.cluster),
+        precision=precision,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Cases in groups. Results number a group's models ``group * n_models + model``."""
+
+    roles: Roles
+    cases: Cases
+    groups: Segments
+    #: The cases in order of group; ``None`` if they already are.
+    order: Array | None
+    n_missing: Array
+    seeds: Array | None = None
+
+    @classmethod
+    def from_codes(cls, roles: Roles, cases: Cases, codes: Array, n_missing: Array) -> "Study":
+        order = None
+        if (codes[1:] < codes[:-1]).any():
+            order, codes = stable_sort(codes, len(n_missing))
+        return cls(roles, cases, Segments.of_codes(codes, len(n_missing)), order, n_missing)
+
+    def replace(self, **changed: Any) -> "Study":
+        return dataclasses.replace(self, **changed)
+
+    @property
+    def n_models(self) -> int:
+        return len(self.cases.preds)
+
+    def rows(self, chosen: Array) -> tuple[Array | slice, Segments]:
+        """The cases of the chosen groups, and their partition."""
+        rows: Array | slice
+        if len(chosen) and (np.diff(chosen) == 1).all():
+            bounds = self.groups.bounds[chosen[0] : chosen[-1] + 2]
+            rows, groups = slice(bounds[0], bounds[-1]), Segments(bounds - bounds[0])
+        else:
+            rows, groups = self.groups.rows_of(chosen)
+        return (rows if self.order is None else self.order[rows].astype(np.intp)), groups
+
+    def block(self, rows: Array | slice, groups: Segments, model: int) -> Block:
+        p = self.cases.preds[model]
+        columns: dict[str, Any] = {name: each[rows] for name, each in self.cases.columns.items()}
+        settings = settings_for(self.roles, p.dtype)
+        return Block(settings, groups, p=p[rows].astype(np.float64, copy=False), **columns)
+
+    def sample(self, chosen: Array, model: int, divide: bool = False) -> Sample:
+        rows, groups = self.rows(chosen)
+        if divide:
+            blocks = parallel_map(lambda piece: self.block(*piece, model), self._pieces(rows))
+        else:
+            blocks = [_with_unit_weights(self.block(rows, groups, model))]
+        seeds = None if self.seeds is None else self.seeds[chosen]
+        return Sample(Parts(blocks), blocks[0].settings, self.n_missing[chosen], seeds)
+
+    def _pieces(self, rows: Array | slice) -> list[tuple[Array | slice, Segments]]:
+        """Divide one large group into blocks, keeping clusters whole."""
+        n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        bits = int(np.ceil(np.log2(n_rows / BLOCK_ROWS)))
+        bounds = np.linspace(0, n_rows, (1 << bits) + 1).astype(np.intp)
+        if (cluster := self.cases.columns.get("cluster")) is not None:
+            piece = cluster[rows].astype(np.uint32)
+            piece *= np.uint32(0x9E3779B1)
+            piece >>= np.uint32(32 - bits)
+            order, piece = stable_sort(piece, 1 << bits)
+            bounds = Segments.of_codes(piece, 1 << bits).bounds
+            rows = order + rows.start if isinstance(rows, slice) else rows[order]
+        return [
+            (
+                slice(rows.start + a, rows.start + b) if isinstance(rows, slice) else rows[a:b],
+                Segments(np.array([0, b - a])),
+            )
+            for a, b in pairwise(bounds.tolist())
+        ]
+
+    def run(self, job: Job, families: Families | None = None) -> Table:
+        """Compute a job for every group and model; a job with a contrast needs ``families``."""
+        wanted = np.arange(len(self.groups) * self.n_models)
+        check_size(len(wanted), job.schema.shape())
+        if families is not None:
+            wanted = wanted[~families.is_reference]
+        costs = np.repeat(self.groups.sizes, self.n_models)
+        if families is not None and job.contrast is not None and job.contrast.leave_out:
+            costs = np.bincount(families.ids, costs).astype(np.intp)[families.ids] - costs
+        can_divide = families is None and not job.whole and self.roles.time is None
+        shared, divided = [], []
+        for model in range(self.n_models):
+            results = wanted[wanted % self.n_models == model]
+            for span in _spans(costs[results] + math.prod(job.schema.shape())):
+                divide = can_divide and costs[results[span.start]] > 2 * BLOCK_ROWS
+                (divided if divide else shared).append((results[span], divide))
+
+        def compute(task: tuple[Array, bool]) -> Table:
+            results, divide = task
+            chosen, model = results // self.n_models, results[0] % self.n_models
+            if families is None or job.contrast is None:
+                table = job.compute(self.sample(chosen, model, divide))
+            elif job.contrast.leave_out:
+                table = job.compute(self._rest(results, families))
+            else:
+                table = job.compute(*self._pair(chosen, model, families.references[results]))
+            advance(0 if job.random else costs[results].sum())
+            return table.renumbered(results)
+
+        with tracking(costs[wanted].sum(), self.roles.progress), np.errstate(all="ignore"):
+            tables = parallel_map(compute, shared) + [compute(task) for task in divided]
+        return Table.concat(tables, job.schema.fields)
+
+    def _rest(self, results: Array, families: Families) -> Sample:
+        """For each result, the rows of the other groups in its family."""
+        others, by_result = families.others(results)
+        rows, groups = self.rows(others // self.n_models)
+        block = self.block(
+            rows, Segments(groups.bounds[by_result.bounds]), results[0] % self.n_models
+        )
+        return Sample.of(_with_unit_weights(block))
+
+    def _pair(self, chosen: Array, model: int, references: Array) -> tuple[Sample, Sample]:
+        groups, models = np.divmod(references, self.n_models)
+        if references[0] < 0 or models[0] == model:
+            groups = np.where(references < 0, len(self.groups), groups)
+            return self.sample(chosen, model), self._with_empty_group.sample(groups, model)
+
+        def on_same_rows(model: int) -> Sample:
+            sample = self.sample(chosen, model)
+            block = sample.block.replace(case=np.arange(len(sample.block)))
+            return dataclasses.replace(sample, parts=Parts([block]))
+
+        return on_same_rows(model), on_same_rows(models[0])
+
+    @cached_property
+    def _with_empty_group(self) -> "Study":
+        """One more group, which stands in for a reference that has no rows."""
+        return self.replace(
+            groups=Segments(np.append(self.groups.bounds, self.groups.n_rows)),
+            n_missing=np.append(self.n_missing, 0),
+            seeds=None if self.seeds is None else np.append(self.seeds, np.uint64(0)),
+        )
+
+
+def _spans(costs: Array) -> list[slice]:
+    """Cut consecutive groups into runs of about one block; a large group stands alone."""
+    ends = np.cumsum(costs)
+    if not len(costs):
+        return []
+    # Equal blocks, in an even number, keep the last thread from working alone.
+    n_blocks = 1 if ends[-1] <= BLOCK_ROWS // 2 else 2 * -(-ends[-1] // (2 * BLOCK_ROWS))
+    first = changes((ends - costs / 2) * n_blocks // ends[-1])
+    large = costs > BLOCK_ROWS
+    first |= large
+    first[1:] |= large[:-1]
+    return [slice(a, b) for a, b in pairwise([*np.flatnonzero(first), len(costs)])]
+
+
+def _with_unit_weights(block: Block) -> Block:
+    """Scale each group's largest weight to 1, so that running totals stay accurate."""
+    if block.weight is None:
+        return block
+    return block.replace(weight=block.weight / block.groups.spread(block.groups.max(block.weight)))

@@ -1,0 +1,90 @@
+"""Checks on the arguments that several methods share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from calibframe.core.arrays import Array
+from calibframe.core.errors import (
+    CalibrationError,
+    check_between,
+    check_choice,
+    check_count,
+    listing,
+)
+from calibframe.core.roles import as_tuple
+from calibframe.stats.bins import Binning
+from calibframe.stats.bootstrap import Draws
+from calibframe.stats.curves.base import Smoother
+from calibframe.stats.curves.kernel import KERNELS
+from calibframe.stats.curves.table import CURVES
+from calibframe.stats.terms import TERMS, Options
+
+MAX_BINS = 100_000
+MAX_DRAWS = 1_000_000
+
+
+def probabilities(parameter: str, given: Any) -> Array:
+    """One or more distinct numbers from 0 to 1, in the order given."""
+    if hasattr(given, "__len__") and not isinstance(given, str) and getattr(given, "ndim", 1):
+        check_count(f"len({parameter})", len(given), 1, MAX_BINS + 1)
+    items = as_tuple(given)
+    try:
+        values = np.array(items, dtype=float)
+    except (TypeError, ValueError):
+        values = np.array([np.nan])
+    if values.ndim != 1 or not len(values) or not ((values >= 0) & (values <= 1)).all():
+        shown = listing(getattr(each, "tolist", lambda each=each: each)() for each in items)
+        raise CalibrationError(f"{parameter}= takes probabilities from 0 to 1, not {shown}.")
+    # linspace and arange make 0.30000000000000004, which would not match a prediction of 0.3.
+    values = np.where(np.abs(values.round(12) - values) < 4e-16 * values, values.round(12), values)
+    if len(np.unique(values)) < len(values):
+        raise CalibrationError(f"{parameter}= repeats a value: {listing(values.tolist())}.")
+    return values
+
+
+def binning(bins: Any, strategy: str) -> Binning:
+    check_choice("strategy", strategy, ("quantile", "uniform", "unique"))
+    if np.ndim(bins):
+        edges = probabilities("bins", bins)
+        if len(edges) < 2 or edges[0] != 0 or edges[-1] != 1 or (np.diff(edges) < 0).any():
+            raise CalibrationError(
+                f"Bin edges must rise from 0 to 1, so that no row is left out; "
+                f"bins= has {listing(edges.tolist())}."
+            )
+        return Binning("custom", len(edges) - 1, tuple(edges))
+    n_bins = check_count("bins", bins, 1, MAX_BINS)
+    if strategy == "uniform":
+        return Binning(strategy, n_bins, tuple(np.arange(n_bins + 1) / n_bins))
+    return Binning(strategy, n_bins)
+
+
+def smoother(parameter: str, method: str, bandwidth: Any, kernel: str, seed: int = 0) -> Smoother:
+    check_choice(parameter, method, CURVES)
+    check_choice("kernel", kernel, KERNELS)
+    if bandwidth is not None:
+        if method not in ("kernel", "lowess"):
+            raise CalibrationError(f"bandwidth= is for 'kernel' and 'lowess', not {method!r}.")
+        bandwidth = check_between("bandwidth", bandwidth, 0, np.inf)
+        if method == "lowess" and bandwidth > 1:
+            raise CalibrationError("For lowess, bandwidth= is a share of the rows: at most 1.")
+    return Smoother(method, bandwidth, kernel, check_count("seed", seed, 0, 2**64))
+
+
+def options(smooth: str, bandwidth: Any, kernel: str, bins: Any, strategy: str) -> Options:
+    return Options(smoother("smooth", smooth, bandwidth, kernel), binning(bins, strategy))
+
+
+def terms(given: Any, default: Sequence[str]) -> tuple[str, ...]:
+    names = tuple(default) if given is None else as_tuple(given)
+    if not names:
+        raise CalibrationError("terms= is empty; leave it out for the usual terms.")
+    for name in names:
+        check_choice("terms", name, TERMS)
+    return tuple(dict.fromkeys(names))
+
+
+def draws(parameter: str, n: int, seed: int, optional: bool = True) -> Draws:
+    least = 0 if optional and n == 0 else 2
+    return Draws(check_count(parameter, n, least, MAX_DRAWS), check_count("seed", seed, 0, 2**64))

@@ -1,0 +1,1 @@
+"""Mending predictions without flattering them."""

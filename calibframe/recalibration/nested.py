@@ -1,0 +1,251 @@
+"""Fully nested cross-validation of a scikit-learn model together with its recalibration."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibframe.containers.frames import FrameSource
+from calibframe.containers.keys import distinct_rows
+from calibframe.containers.names import check_names, columns_of
+from calibframe.containers.reading import read_cases
+from calibframe.core.arrays import Array
+from calibframe.core.errors import CalibrationError, check_choice, check_count, listing
+from calibframe.core.parallel import advance, tracking
+from calibframe.core.roles import Names, Roles, as_names
+from calibframe.recalibration.fitting import check_folds, fit
+from calibframe.stats.recalibration import METHODS
+
+Split = tuple[Array, Array]
+
+
+def nested_predict(
+    estimator: Any,
+    data: pd.DataFrame,
+    *,
+    features: Names,
+    outcome: Hashable,
+    fold: Hashable = None,
+    cv: Any = None,
+    cluster: Names = None,
+    method: str = "logistic",
+    name: str = "pred",
+    event: object = None,
+    weights: Hashable = None,
+    clip: float | None = None,
+    inner_cv: int = 5,
+    seed: int = 0,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Out-of-fold predictions, raw and recalibrated, that no held-out outcome has touched.
+
+    For each outer fold, an inner cross-validation of the training rows gives the predictions
+    that the recalibration is fitted on. The model is then fitted to all the training rows.
+    Needs the extra ``sklearn``.
+
+    Parameters
+    ----------
+    estimator
+        A scikit-learn classifier or pipeline with ``predict_proba``. It is cloned.
+    features, outcome, event
+        The model's columns, and the outcome as in :func:`assess`. Rows without an outcome are
+        predicted, but not trained on.
+    fold, cv
+        A column of folds; or else a number of folds (default 5), a splitter, or pairs of row
+        positions. A splitter that knows nothing of groups is applied to whole clusters.
+    cluster
+        Units that stay whole in the outer and the inner splits.
+    method, clip, weights
+        As for :meth:`Calibration.fit_recalibration`. The estimator is not given the weights.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The data with ``fold`` (unless it was given), ``<name>`` and ``<name>_recalibrated``.
+        Repeated cross-validation gives a copy for each ``repeat``. Rows that a splitter never
+        holds out have missing values there.
+    """
+    try:
+        from sklearn.base import clone
+    except ImportError:
+        raise ImportError(
+            "nested_predict needs scikit-learn: install calibframe's 'sklearn' extra."
+        ) from None
+    if not isinstance(data, pd.DataFrame):
+        raise CalibrationError("nested_predict takes a pandas DataFrame, as scikit-learn does.")
+    if not hasattr(estimator, "predict_proba"):
+        raise CalibrationError(
+            "The estimator has no predict_proba, so it gives no risks to assess."
+        )
+    if fold is not None and cv is not None:
+        raise CalibrationError("Give fold= or cv=, not both.")
+    check_choice("method", method, METHODS)
+    check_count("inner_cv", inner_cv, 2, 1000)
+    columns, clusters = list(as_names("features", features)), as_names("cluster", cluster)
+    check_names(columns, data.columns.tolist())
+    if outcome in columns or not columns:
+        raise CalibrationError(
+            f"features= must name some columns, and not the outcome {outcome!r}."
+        )
+    roles = Roles().updated(
+        {
+            "outcome": outcome,
+            "pred": name,
+            "event": event,
+            "cluster": clusters,
+            "weights": weights,
+            "clip": clip,
+        }
+    )
+    y, known = _outcomes(data, roles)
+    unit = np.arange(len(data))
+    if clusters:
+        unit = distinct_rows(
+            pd.DataFrame({k: v.array for k, v in columns_of(data, clusters).items()}), clusters
+        )[0]
+    splits = (
+        _given_folds(data, fold, clusters)
+        if fold is not None
+        else _splits(5 if cv is None else cv, y, unit, bool(clusters), seed)
+    )
+    repeats = _repeats(splits, len(data))
+    added = [
+        name,
+        f"{name}_recalibrated",
+        *["fold"] * (fold is None),
+        *["repeat"] * (len(repeats) > 1),
+    ]
+    if taken := set(added).intersection(data.columns):
+        raise CalibrationError(
+            f"The data already has {listing(sorted(taken))}. Rename it, or choose another name=."
+        )
+    x, design = (
+        data[columns],
+        pd.DataFrame(
+            {
+                k: v.array
+                for k, v in columns_of(data, roles.measured[:1] + roles.measured[2:]).items()
+            }
+        ),
+    )
+
+    def predict(train: Array, test: Array) -> Array:
+        if len(np.unique(y[train])) < 2:
+            raise CalibrationError("A training set holds only one class. Use fewer folds.")
+        model = clone(estimator).fit(x.iloc[train], y[train])
+        advance(1)
+        return np.asarray(model.predict_proba(x.iloc[test])[:, list(model.classes_).index(1)])
+
+    def held_out(train: Array, test: Array) -> Array:
+        train = train[known[train]]
+        inner = np.empty(len(train))
+        for fitting, rest in _splits(
+            inner_cv, y[train], unit[train], bool(clusters), seed, stratify=True
+        ):
+            inner[rest] = predict(train[fitting], train[rest])
+        recalibration = fit(FrameSource(design.iloc[train].assign(**{name: inner}), roles), method)
+        # Ties, as from a tree, can look like the fitted rows; these are held out by construction.
+        return (
+            recalibration.transform(pd.DataFrame({name: predict(train, test)}), in_sample=True)
+            .to_numpy()
+            .T
+        )
+
+    copies = []
+    with tracking(len(splits) * (inner_cv + 1), progress):
+        for repeat, own in enumerate(repeats):
+            found = np.full((3, len(data)), np.nan)
+            for index, (train, test) in enumerate(own):
+                found[0, test], found[1:, test] = index, held_out(train, test)
+            folds = (
+                pd.array(found[0], dtype="Int64")
+                if np.isnan(found[0]).any()
+                else found[0].astype(int)
+            )
+            new = {"repeat": repeat, "fold": folds, added[0]: found[1], added[1]: found[2]}
+            copies.append(data.assign(**{key: value for key, value in new.items() if key in added}))
+    return pd.concat(copies)
+
+
+def _outcomes(data: pd.DataFrame, roles: Roles) -> tuple[Array, Array]:
+    """The outcome as 0 or 1, and the rows that can be trained on."""
+    (pred,) = roles.pred
+    given = columns_of(data, [each for each in roles.measured if each != pred])
+    reading = read_cases({**given, pred: np.zeros(len(data))}, roles)
+    reading.audit.enforce(roles)
+    y, known = np.zeros(len(data), dtype=int), np.zeros(len(data), dtype=bool)
+    rows = slice(None) if reading.source is None else reading.source
+    y[rows], known[rows] = reading.cases.columns["y"], True
+    return y, known
+
+
+def _given_folds(data: pd.DataFrame, fold: Hashable, clusters: tuple[Hashable, ...]) -> list[Split]:
+    check_folds(data, fold, clusters)
+    codes, examples = distinct_rows(columns_of(data, [fold])[fold].to_frame(fold), [fold])
+    return [
+        (np.flatnonzero(codes != each), np.flatnonzero(codes == each))
+        for each in range(len(examples))
+    ]
+
+
+def _splits(
+    cv: Any, y: Array, unit: Array, clustered: bool, seed: int, stratify: bool = False
+) -> list[Split]:
+    from sklearn import model_selection as selection
+
+    if isinstance(cv, int | np.integer):
+        # Outer folds ignore the outcomes, so that no outcome moves a row to another fold.
+        kind = selection.StratifiedKFold if stratify else selection.KFold
+        cv = kind(
+            check_count("cv", cv, 2, max(len(np.unique(unit)), 2)), shuffle=True, random_state=seed
+        )
+    by_group = (
+        selection.GroupKFold,
+        selection.GroupShuffleSplit,
+        selection.LeaveOneGroupOut,
+        selection.LeavePGroupsOut,
+        selection.StratifiedGroupKFold,
+    )
+    pairs: Iterable[Any] = cv
+    if isinstance(cv, by_group):
+        pairs = cv.split(y, y, unit)
+    elif hasattr(cv, "split") and not isinstance(cv, str):
+        pairs = (
+            _of_clusters(cv, y, unit)
+            if clustered and not isinstance(cv, selection.PredefinedSplit)
+            else cv.split(y, y)
+        )
+    elif isinstance(cv, str) or not isinstance(cv, Iterable):
+        raise CalibrationError(
+            f"cv={cv!r} is not a number of folds, a splitter or a list of splits."
+        )
+    rows = np.arange(len(y))
+    splits = [(rows[train], rows[test]) for train, test in pairs]
+    if any(np.isin(unit[train], unit[test]).any() for train, test in splits):
+        raise CalibrationError(
+            "cv= puts a row or cluster on both sides of a split, so its outcomes would leak."
+        )
+    return splits
+
+
+def _of_clusters(splitter: Any, y: Array, unit: Array) -> Iterator[Split]:
+    _, unit = np.unique(unit, return_inverse=True)
+    has_event = (np.bincount(unit, y) > 0).astype(int)
+    for train, test in splitter.split(has_event, has_event):
+        yield np.isin(unit, train), np.isin(unit, test)
+
+
+def _repeats(splits: list[Split], n_rows: int) -> list[list[Split]]:
+    """A new repeat starts when a row is held out a second time."""
+    repeats: list[list[Split]] = []
+    seen = np.ones(n_rows, dtype=bool)
+    for train, test in splits:
+        if seen[test].any():
+            repeats.append([])
+            seen[:] = False
+        seen[test] = True
+        repeats[-1].append((train, test))
+    if not repeats:
+        raise CalibrationError("There are no rows to hold out.")
+    return repeats

@@ -1,0 +1,1 @@
+"""One statistic a file, as functions of a grouped sample of NumPy arrays."""

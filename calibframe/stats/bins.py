@@ -1,0 +1,137 @@
+"""Bins of predictions, and the table of their event rates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibframe.core import status
+from calibframe.core.arrays import Array, Fields, batches, changes
+from calibframe.core.block import Block
+from calibframe.core.parts import Parts
+from calibframe.core.sample import Sample
+from calibframe.core.schema import Table
+from calibframe.core.segments import Segments
+from calibframe.stats.proportion import local_rates, observed_rate
+from calibframe.stats.quantiles import pred_quantiles
+
+BIN_FIELDS = (
+    *("left", "right", "n", "events", "predicted", "observed", "difference"),
+    *("se", "lower", "upper", "status"),
+)
+# One bin's share of the effect of estimating the censoring weights is then under 1%.
+_MOST_CORRECTED_BINS = 100
+
+
+@dataclass(frozen=True)
+class Binning:
+    """A rule: ``"quantile"``, ``"unique"``, or fixed ``edges`` (``"uniform"`` or ``"custom"``)."""
+
+    strategy: str = "quantile"
+    n_bins: int = 10
+    edges: tuple[float, ...] | None = None
+
+    @property
+    def label(self) -> str:
+        if self.strategy == "unique":
+            return "one bin per distinct prediction"
+        kind = {"uniform": "equal-width"}.get(self.strategy, self.strategy)
+        return f"{self.n_bins} {kind} bin{'s' * (self.n_bins > 1)}"
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Every bin as a group of its own. ``groups`` says which bins make up each real group."""
+
+    sample: Sample
+    groups: Segments
+    left: Array
+    right: Array
+
+    @property
+    def slot(self) -> Array:
+        return np.asarray(np.arange(self.groups.n_rows) - self.groups.spread(self.groups.starts))
+
+
+def cut(sample: Sample, binning: Binning) -> Bins:
+    if binning.edges is None:
+        block = sample.block.ranked
+        rows, groups, left, right = _data_bins(block, binning)
+        parts = Parts([block.subdivide(rows)])
+    else:
+        edges, n_groups = np.array(binning.edges), len(sample)
+        inner = sample.settings.as_given(edges[1:-1])[:, None]
+        parts = sample.parts.map(lambda block: cut_at(block.ranked, inner))
+        groups = Segments(np.arange(n_groups + 1) * binning.n_bins)
+        left, right = np.tile(edges[:-1], n_groups), np.tile(edges[1:], n_groups)
+    binned = Sample(parts, sample.settings, np.zeros(len(left), dtype=np.int64))
+    return Bins(binned, groups, left, right)
+
+
+def cut_at(block: Block, edges: Array) -> Block:
+    """Subdivide a ranked block into right-closed bins at inner edges ``(edges, groups)``."""
+    groups = block.groups
+    ends = groups.search(block.p, np.broadcast_to(edges, (len(edges), len(groups))), "right")
+    return block.subdivide(Segments(np.append(0, np.vstack([ends, groups.ends]).T)))
+
+
+def _data_bins(block: Block, binning: Binning) -> tuple[Segments, Segments, Array, Array]:
+    """Bins that follow the data: the rows of each, the bins of each group, and their edges."""
+    groups, first = block.groups, changes(block.p)
+    first[groups.starts[groups.sizes > 0]] = True
+    many = np.zeros(len(groups), dtype=bool)
+    if binning.strategy == "quantile":
+        many = groups.sum(first) > binning.n_bins
+    if many.any():
+        levels = np.arange(1, binning.n_bins) / binning.n_bins
+        edges = pred_quantiles(block, levels)
+        ends = groups.search(block.p, edges, "right")
+        first &= False if many.all() else groups.spread(~many)
+        first[ends[many & (ends < groups.ends)]] = True
+    starts = groups.runs(first).starts
+    left, right = block.p[starts], block.p[np.append(starts[1:], len(block))[: len(starts)] - 1]
+    filled = Segments(np.searchsorted(starts, groups.bounds))
+    shares_edge = many[filled.ids] & (starts > groups.starts[filled.ids])
+    left = np.where(shares_edge, np.roll(right, 1), left)
+    # A group with no rows keeps one empty bin, so that it does not vanish.
+    empty = np.flatnonzero(filled.sizes == 0)
+    if len(empty):
+        places = filled.starts[empty]
+        starts = np.insert(starts, places, groups.starts[empty])
+        left, right = np.insert(left, places, np.nan), np.insert(right, places, np.nan)
+        filled = Segments.of_sizes(np.maximum(filled.sizes, 1))
+    return Segments(np.append(starts, len(block))), filled, left, right
+
+
+def bin_rates(sample: Sample, bins: Bins, interval: str = "wilson") -> Fields:
+    """Inference for each bin's event rate."""
+    n_slots = int(bins.groups.sizes.max(initial=0))
+    if not sample.settings.censored or n_slots > _MOST_CORRECTED_BINS:
+        return observed_rate(bins.sample, interval).fields(sample.settings.confidence)
+    # Every subject of the group affects the censoring weights, so a bin cannot stand alone.
+    slot, ranked = bins.slot, sample.ranked
+    of_row = np.repeat(slot, bins.sample.block.groups.sizes)
+    pieces = [
+        local_rates(ranked, 1.0 * (of_row == np.arange(n_slots)[span, None]), interval)
+        for span in batches(n_slots, len(of_row))
+    ]
+    fields = {name: np.vstack([each[name] for each in pieces]) for name in pieces[0]}
+    fields = {name: values[slot, bins.groups.ids] for name, values in fields.items()}
+    return fields | {"status": status.flag(bins.sample.status, (True, fields["status"]))}
+
+
+def bin_table(sample: Sample, binning: Binning, interval: str) -> Table:
+    bins = cut(sample, binning)
+    rates, totals = bin_rates(sample, bins, interval), bins.sample.totals
+    predicted = bins.sample.predicted
+    if binning.edges is None:
+        predicted = np.clip(predicted, bins.left, bins.right)
+    fields = {
+        "left": bins.left,
+        "right": bins.right,
+        "n": totals["n"],
+        "events": totals["events"],
+        "predicted": predicted,
+        "observed": rates["estimate"],
+        "difference": rates["estimate"] - predicted,
+    }
+    return Table(bins.groups.ids, bins.slot, rates | fields)

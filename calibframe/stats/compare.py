@@ -1,0 +1,117 @@
+"""Differences between groups or models, paired through the units that they share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from calibframe.core import status
+from calibframe.core.arrays import Array, Fields
+from calibframe.core.sample import Sample
+from calibframe.core.schema import Table
+from calibframe.core.units import Units
+from calibframe.stats.bootstrap import Draws, design_dof, term_values, usable
+from calibframe.stats.draws import Resampler, replicate
+from calibframe.stats.estimate import Estimate, wald_fields
+from calibframe.stats.terms import Evaluator, Options
+
+
+def comparison_table(
+    level: Sample,
+    reference: Sample,
+    names: Sequence[str],
+    resampled: Sequence[str],
+    options: Options,
+    draws: Draws,
+) -> Table:
+    """Each term's difference; those in ``resampled`` get a bootstrap standard error."""
+    ours, theirs = Evaluator(level, options), Evaluator(reference, options)
+    booted = _bootstrap(level, reference, resampled, options, draws) if resampled else {}
+    slots, counts = [], level.counts()
+    for name in names:
+        first, second = ours[name], theirs[name]
+        codes = status.flag(first.status, (True, second.status))
+        if name in booted:
+            se, dof, failed = booted[name]
+            codes = status.flag(codes, (True, failed))
+        else:
+            se, dof = _paired_variance(first, second)
+        difference = Estimate(first.value - second.value, codes, ideal=0)
+        slots.append(wald_fields(difference, se, dof, level.settings.confidence) | counts)
+    return Table.from_slots(slots)
+
+
+def _welch(variances: Sequence[Array], dofs: Sequence[Array]) -> Array:
+    spread = sum(variance**2 / dof for variance, dof in zip(variances, dofs, strict=True))
+    return np.where(sum(variances) == 0, np.minimum(*dofs), sum(variances) ** 2 / spread)
+
+
+def _paired_variance(first: Estimate, second: Estimate) -> tuple[Array, Array]:
+    assert first.influence is not None and second.influence is not None
+    sides = [(first.influence, first.index), (second.influence, second.index)]
+    variances = [influence.variance.se(index) ** 2 for influence, index in sides]
+    dofs = [influence.variance.dof[index] for influence, index in sides]
+    variance, dof = variances[0] + variances[1], _welch(variances, dofs)
+    block = first.influence.sample.block
+    if block.case is not None or (block.cluster is not None and block.settings.vcov != "model"):
+        ours, theirs = (influence.deviations(index) for influence, index in sides)
+        here, there = _shared(ours, theirs)
+        is_paired = np.bincount(ours.groups.ids[here], minlength=len(dof)) > 0
+        difference, rest = ours.values[0].copy(), theirs.values[0].copy()
+        difference[here] -= rest[there]
+        rest[there] = 0
+        variance = np.where(is_paired, ours.total(difference**2) + theirs.total(rest**2), variance)
+        dof = np.where(is_paired, np.minimum(*dofs), dof)
+    return np.sqrt(variance), dof
+
+
+def _shared(ours: Units, theirs: Units) -> tuple[Array | slice, Array | slice]:
+    """The positions, on each side, of the units that both sides of a pair have."""
+    assert ours.labels is not None and theirs.labels is not None
+    if np.array_equal(ours.groups.bounds, theirs.groups.bounds) and np.array_equal(
+        ours.labels, theirs.labels
+    ):
+        return slice(None), slice(None)
+    span = max(ours.labels.max(initial=0), theirs.labels.max(initial=0)) + 1
+    keys = ours.groups.ids * span + ours.labels, theirs.groups.ids * span + theirs.labels
+    _, here, there = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+    return here, there
+
+
+def _bootstrap(
+    level: Sample, reference: Sample, names: Sequence[str], options: Options, draws: Draws
+) -> dict[str, tuple[Array, Array, Array]]:
+    dof = np.minimum(design_dof(level), design_dof(reference))
+    se = np.full((len(names), len(level)), np.nan)
+    codes = np.zeros(se.shape, dtype=np.int8)
+    for group in np.flatnonzero(np.isfinite(dof)):
+        pair = [each.ranked.select(np.array([group])) for each in (level, reference)]
+        drawn = _differences(pair, names, options, draws)
+        for index in range(len(names)):
+            values, codes[index, group] = usable(drawn["value"][index], drawn["status"][index])
+            if codes[index, group] == status.OK:
+                se[index, group] = values.std(ddof=1) * np.sqrt(1 + 1 / dof[group])
+    return {name: (se[index], dof, codes[index]) for index, name in enumerate(names)}
+
+
+def _differences(
+    pair: list[Sample], names: Sequence[str], options: Options, draws: Draws
+) -> Fields:
+    evaluate, blocks = term_values(names, options), [each.block for each in pair]
+
+    def subtract(first: Fields, second: Fields) -> Fields:
+        codes = status.flag(first["status"], (True, second["status"]))
+        return {"value": first["value"] - second["value"], "status": codes}
+
+    ours, theirs = (each.cluster for each in blocks)
+    overlap = ours is not None and theirs is not None and np.isin(ours, theirs).any()
+    if overlap or blocks[0].case is not None:
+        return replicate(
+            Resampler(blocks),
+            lambda *both: subtract(*map(evaluate, both)),
+            draws.n,
+            draws.seed,
+            pair[0],
+        )
+    return subtract(
+        *(replicate(Resampler([each.block]), evaluate, draws.n, draws.seed, each) for each in pair)
+    )

@@ -1,0 +1,1 @@
+"""Smooth calibration curves: one smoother a file, behind the interface in ``base``."""

@@ -1,0 +1,217 @@
+"""Tests of the hypothesis that the predictions are calibrated.
+
+Independent, unweighted rows get the textbook tests. Otherwise each statistic is referred to the
+distribution that it has when the signs of the clusters' scores are flipped at random.
+"""
+
+import numpy as np
+import scipy
+
+from calibframe.core import status
+from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.block import Block, Settings
+from calibframe.core.sample import Sample
+from calibframe.core.schema import Table
+from calibframe.core.units import Units
+from calibframe.stats.bins import Binning, cut
+from calibframe.stats.bootstrap import share_beyond
+from calibframe.stats.estimate import two_sided_p
+from calibframe.stats.logistic import Standardized, linear_fit
+from calibframe.stats.means import outcome_mean
+from calibframe.stats.quantiles import pred_quantiles
+from calibframe.stats.scores import surprise
+from calibframe.stats.symmetric import pairs
+
+TESTS = ("spiegelhalter", "hosmer_lemeshow", "recalibration", "cumulative")
+_CUMULATIVE_GRID = 32
+_CUMULATIVE_DRAWS = 1999
+_MOST_FLIPPED = 256
+# Siegmund's constant: by how many steps a random walk's maximum falls short of a Brownian one.
+_OVERSHOOT = 0.5826
+
+
+def _is_textbook(settings: Settings) -> bool:
+    return settings.vcov == "model" and not (settings.weighted or settings.censored)
+
+
+def _units(block: Block, scores: Array) -> Units:
+    return block.units([scores], block.settings.clustered and block.settings.vcov != "model")
+
+
+def _null_variance(block: Block) -> Array:
+    """The variance of each row's weighted residual, were the rows calibrated and independent."""
+    return times(times(block.p * (1 - block.p), block.pred_weight), block.weight)
+
+
+def _result(codes: Array, statistic: Array, dof: Array | float, p_value: Array) -> Fields:
+    codes = status.flag(codes, (np.isnan(p_value), status.ONE_CLUSTER))
+    fields = {"statistic": statistic, "dof": np.asarray(dof), "p_value": p_value}
+    return {name: status.where_ok(codes, each) for name, each in fields.items()} | {"status": codes}
+
+
+def _certain(sample: Sample, variance: Array) -> Array:
+    """The status where predictions leave a statistic no room to vary."""
+    wrong = sample.extremes["n_contradicted"] > 0
+    reason = np.where(wrong, status.CONTRADICTED, status.CONSTANT_PRED)
+    return status.flag(sample.status, (variance == 0, reason))
+
+
+def spiegelhalter(sample: Sample) -> Fields:
+    def excess(block: Block) -> Array:
+        return np.asarray((block.y - block.p) * (1 - 2 * block.p))
+
+    block, mean = sample.block, outcome_mean(sample, excess)
+    variance = block.groups.sum(_null_variance(block) * (1 - 2 * block.p) ** 2)
+    se, dof = np.sqrt(variance) / sample.totals["outcome_weight"], np.full(len(sample), np.inf)
+    if not _is_textbook(sample.settings):
+        fields = mean.fields(sample.settings.confidence)
+        se, dof = fields["se"], fields["dof"]
+    statistic = mean.value / se
+    return _result(_certain(sample, variance), statistic, dof, two_sided_p(statistic, dof))
+
+
+def _flipped_chi_square(sample: Sample, codes: Array, residuals: Array) -> Fields:
+    """Refer a sum of squared totals to the chi-square with its mean and variance under flips."""
+    units = _units(sample.block, sample.block.score(residuals))
+    (scores,) = units.values
+    lengths = (scores**2).sum(axis=0)
+    mean = units.total(lengths)
+    squares = sum(
+        (2 - (i == j)) * units.total(scores[i] * scores[j]) ** 2 for i, j in pairs(len(scores))
+    )
+    half_variance = squares - units.total(lengths**2)
+    dof = np.where(half_variance > 1e-9 * mean**2, mean**2 / half_variance, np.nan)
+    statistic = (units.total(scores) ** 2).sum(axis=0) * dof / mean
+    return _result(codes, statistic, dof, scipy.special.chdtrc(dof, statistic))
+
+
+def hosmer_lemeshow(sample: Sample, binning: Binning) -> Fields:
+    sample = sample.ranked
+    bins = cut(sample, binning)
+    totals, predicted = bins.sample.totals, bins.sample.predicted
+    variance = np.nan_to_num(totals["squared_weight"] * predicted * (1 - predicted))
+    dof = bins.groups.sum(variance > 0)
+    codes = _certain(sample, dof)
+    if _is_textbook(sample.settings):
+        excess = totals["observed"] - totals["expected"]
+        statistic = bins.groups.sum(np.where(excess == 0, 0, excess**2 / variance))
+        return _result(codes, statistic, dof, scipy.special.chdtrc(dof, statistic))
+    block, rows = sample.block, bins.sample.block.groups
+    residuals = np.zeros((max(bins.groups.sizes.max(), 1), len(block)))
+    standardized = (block.y - block.p) * rows.spread(np.where(variance > 0, variance**-0.5, 0))
+    residuals[bins.slot[rows.ids], np.arange(len(block))] = standardized
+    return _flipped_chi_square(sample, codes, residuals)
+
+
+def recalibration(sample: Sample) -> Fields:
+    """Intercept 0 and slope 1 together: a likelihood-ratio test, or else a score test."""
+    block, axis = sample.block, Standardized.of(sample)
+    total, spread = block.groups.sum, block.groups.spread
+    if _is_textbook(sample.settings):
+        fit = linear_fit(sample, axis)
+        design = fit.parts.whole[1]
+        chance = np.abs(design.fitted(fit.theta) - ~block.y)
+        gain = times(surprise(block), block.count) + times(np.log(chance), design.weight)
+        statistic = np.maximum(2 * total(gain), 0)
+        return _result(fit.status, statistic, 2.0, scipy.special.chdtrc(2, statistic))
+    (x,), variance = axis.design(block)[1].columns, _null_variance(block)
+    x = x - spread(total(variance * x) / total(variance))
+    columns = np.array([np.ones(len(block)), x])
+    columns /= spread(np.sqrt(total(variance * columns**2)))
+    return _flipped_chi_square(sample, axis.status, columns * (block.y - block.clipped))
+
+
+def _brownian_tail(level: Array) -> Array:
+    """P(max |B(t)| > level) on [0, 1], by repeated reflection."""
+    k = np.arange(40)[:, None]
+    series = 4 * ((-1.0) ** k * scipy.special.ndtr(-(2 * k + 1) * level)).sum(axis=0)
+    return np.where(level < 0.15, 1, np.minimum(series, 1))
+
+
+def cumulative(sample: Sample) -> Fields:
+    """The largest cumulative sum of y - p, in order of p, over the sum's standard deviation."""
+    sample = sample.ranked
+    block, ties = sample.block, sample.block.ties
+    by_group, steps = block.groups.nesting(ties), ties.sum(_null_variance(block))
+    variance = by_group.sum(steps)
+    codes = _certain(sample, variance)
+    path = by_group.cumsum(ties.sum(times(block.y - block.p, block.outcome_weight)))
+    statistic = by_group.max(np.abs(path)) / np.sqrt(variance)
+    p_value = _brownian_tail(statistic + _OVERSHOOT * by_group.sum(steps**1.5) / variance**1.5)
+    textbook = _is_textbook(sample.settings)
+    coarse = (by_group.sizes <= _CUMULATIVE_GRID) | (not textbook)
+    if not len(simulated := np.flatnonzero(coarse & (codes == status.OK))):
+        return _result(codes, statistic, np.nan, p_value)
+
+    # Few distinct predictions, or dependent rows, do not make a Brownian path: simulate one.
+    normal = np.random.default_rng(0).standard_normal((_CUMULATIVE_DRAWS, _MOST_FLIPPED))
+    if not textbook:
+        cut_offs = pred_quantiles(block, np.arange(1, _CUMULATIVE_GRID + 1) / _CUMULATIVE_GRID)
+        units = _units(
+            block, block.score((block.p <= block.groups.spread(cut_offs)) * (block.y - block.p))
+        )
+        totals, signs = units.total(units.values[0]), np.sign(normal)
+    for group in simulated:
+        if textbook:
+            own = steps[by_group.starts[group] : by_group.ends[group]]
+            paths = np.cumsum(normal[:, : len(own)] * np.sqrt(own), axis=1)
+        else:
+            statistic[group] = np.abs(totals[:, group]).max() / np.sqrt(variance[group])
+            paths = _flipped_paths(
+                units, group, normal, signs if sample.settings.clustered else None
+            )
+        peaks = np.abs(paths).max(axis=1) / np.sqrt(variance[group])
+        p_value[group] = share_beyond(peaks, statistic[group] * (1 - 1e-9), both=False)
+    if not textbook:
+        codes = status.flag(codes, (units.number < 2, status.ONE_CLUSTER))
+    return _result(codes, statistic, np.nan, p_value)
+
+
+def _flipped_paths(units: Units, group: int, normal: Array, signs: Array | None) -> Array:
+    own = slice(units.groups.starts[group], units.groups.ends[group])
+    scores = units.values[0][:, own]
+    if signs is not None and units.count is None and scores.shape[1] <= _MOST_FLIPPED:
+        # Ordered by value, so that the result does not depend on the clusters' names.
+        ordered = scores[:, np.argsort(np.sqrt(np.arange(2, len(scores) + 2)) @ scores)]
+        return np.asarray(signs[:, : scores.shape[1]] @ ordered.T)
+    counted = scores if units.count is None else scores * units.count[own]
+    values, vectors = np.linalg.eigh(counted @ scores.T)
+    return np.asarray(
+        normal[:, : len(scores)] @ (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    )
+
+
+def hypothesis_table(sample: Sample, binning: Binning) -> Table:
+    sample = sample.ranked
+    found = (
+        spiegelhalter(sample),
+        hosmer_lemeshow(sample, binning),
+        recalibration(sample),
+        cumulative(sample),
+    )
+    return Table.from_slots(found)
+
+
+def adjustments() -> list[str]:
+    from statsmodels.stats.multitest import multitest_methods_names
+
+    return [
+        *multitest_methods_names,
+        "bonferroni",
+        "sidak",
+        "holm",
+        "holm-sidak",
+        "simes-hochberg",
+        "hommel",
+    ]
+
+
+def adjusted(p_values: Array, method: str) -> Array:
+    """Adjust one family of p-values, leaving out the missing ones."""
+    from statsmodels.stats.multitest import multipletests
+
+    result, known = p_values.astype(float), np.isfinite(p_values)
+    if known.any():
+        with np.errstate(divide="ignore"):
+            result[known] = multipletests(result[known], method=method)[1]
+    return result

@@ -1,0 +1,71 @@
+"""Intervals for calibration errors, by inverting a bootstrap test.
+
+An error such as the ICI is a size of the gap between curve and diagonal, so noise inflates it.
+Suppose that the true gap is the observed one times a factor. Adding the bootstrap's noise to it
+shows which errors would then be observed; the interval holds the factors that fit the data.
+"""
+
+import numpy as np
+
+from calibframe.core.arrays import Array
+from calibframe.core.sample import Sample
+from calibframe.core.segments import Segments
+from calibframe.stats.binned import bin_gaps
+from calibframe.stats.bins import cut, cut_at
+from calibframe.stats.curves.table import error_summaries, fit_curve
+from calibframe.stats.quantiles import pred_quantiles
+from calibframe.stats.terms import Options
+
+_SUPPORT_POINTS = 50
+_FACTORS = 17
+_SAME_AS = {"ece": "ici", "mce": "emax"}
+
+
+class GapProfile:
+    """The gap and the share of subjects at places that are fixed by one group's own data."""
+
+    def __init__(self, group: Sample, options: Options, from_bins: bool) -> None:
+        self._smoother, self._points = options.smoother, None
+        if from_bins:
+            edges = cut(group, options.binning).right[:-1, None]
+            self._edges = group.settings.as_given(edges)
+        else:
+            levels = np.r_[-1, (np.arange(_SUPPORT_POINTS) + 0.5) / _SUPPORT_POINTS, 2]
+            self._points = np.unique(pred_quantiles(group.block, levels))[:, None]
+            self._edges = (self._points[1:] + self._points[:-1]) / 2
+
+    def of(self, sample: Sample) -> Array:
+        """Gaps and masses, as ``(2, places, groups)``."""
+        cells = Sample.of(cut_at(sample.block.ranked, self._edges))
+        gap, mass = (each.reshape(len(sample), -1).T for each in bin_gaps(cells))
+        if self._points is not None:
+            points = np.broadcast_to(self._points, gap.shape)
+            gap = fit_curve(sample, self._smoother).gap(points, np.arange(len(sample)))
+            return np.array([gap, cells.totals["pred_weight"].reshape(len(sample), -1).T])
+        # A draw that misses a bin says nothing about it.
+        return np.array([np.where(mass > 0, gap, np.nan), mass])
+
+
+def inverted_interval(
+    name: str, estimate: float, original: Array, drawn: Array, widening: float, tail: float
+) -> tuple[float, float]:
+    gap = np.nan_to_num(original[0])
+    kept = np.isfinite(drawn[0]).any(axis=0)
+    noise, mass = widening * np.nan_to_num(drawn[0][:, kept] - gap), drawn[1][:, kept]
+
+    def error(gaps: Array, masses: Array) -> Array:
+        columns = Segments(np.arange(gaps.shape[1] + 1) * len(gaps))
+        return error_summaries(columns, gaps.T.ravel(), masses.T.ravel())[_SAME_AS.get(name, name)]
+
+    observed, reach = error(gap, original[1])[0], np.quantile(error(noise, mass), 1 - tail)
+    if observed <= 1e-9 * reach or reach == 0:
+        return 0.0 if reach else estimate, estimate + reach
+    width = 2 * reach / observed
+    factors = np.linspace(max(1 - width, 0), 1 + width, _FACTORS)
+    ranges = [
+        np.quantile(error(factor * gap + noise, mass), [tail, 1 - tail]) for factor in factors
+    ]
+    low, high = np.maximum.accumulate(ranges).T
+    return estimate * np.interp(observed, high, factors), estimate * np.interp(
+        observed, low, factors
+    )

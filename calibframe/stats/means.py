@@ -1,0 +1,93 @@
+"""Observed and predicted risk, their difference and their ratio."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from calibframe.core import status
+from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.block import Block
+from calibframe.core.sample import Sample
+from calibframe.stats.estimate import LOG, LOGIT, Estimate, overwrite, wald
+from calibframe.stats.proportion import observed_rate
+from calibframe.stats.variance import Equation, Influence
+
+
+def outcome_mean(sample: Sample, values: Callable[[Block], Array]) -> Estimate:
+    """The weighted mean of something that depends on each row's outcome."""
+    rows = sample.parts.map(lambda block: (block, values(block)), keep=False)
+
+    def add(part: tuple[Block, Array]) -> Fields:
+        block, each = part
+        return {"sum": block.groups.sum(times(each, block.outcome_weight))}
+
+    mean = rows.total(add)["sum"] / sample.totals["outcome_weight"]
+
+    def equation(part: tuple[Block, Array]) -> Equation:
+        block, each = part
+        score = block.score(each - block.groups.spread(mean))
+        return Equation(block, [score], [block.filled(block.outcome_weight)])
+
+    return Estimate(mean, sample.status, Influence(sample, rows, equation))
+
+
+def risks(sample: Sample) -> dict[str, Estimate]:
+    observed, predicted = sample.observed, sample.predicted
+    ratio = observed / predicted
+
+    def outcome_score(block: Block) -> Array:
+        return block.score(block.y - block.groups.spread(observed))
+
+    def pred_score(block: Block) -> Array:
+        return times(block.p - block.groups.spread(predicted), block.pred_weight)
+
+    def predicted_equation(block: Block) -> Equation:
+        weight = block.filled(block.pred_weight)
+        noise = None if block.ipcw is None else [times(weight, block.weight)]
+        return Equation(block, [pred_score(block)], [weight], noise)
+
+    def difference_equation(block: Block) -> Equation:
+        score = outcome_score(block) - pred_score(block)
+        return Equation(block, [score], [block.filled(block.pred_weight)])
+
+    def ratio_equation(block: Block) -> Equation:
+        score = outcome_score(block) - block.groups.spread(ratio) * pred_score(block)
+        return Equation(block, [score], [times(block.p, block.pred_weight)])
+
+    def with_influence(
+        value: Array, codes: Array, equation: Callable[[Block], Equation]
+    ) -> Estimate:
+        return Estimate(value, codes, Influence(sample, sample.parts, equation))
+
+    def ratio_inference(estimate: Estimate, confidence: float) -> Fields:
+        # With no events, P(none) <= exp(-ratio * E) bounds the ratio whatever the predictions.
+        none = (observed == 0) & (predicted > 0)
+        expected = predicted * sample.effective_n
+        return overwrite(
+            wald(estimate, confidence),
+            none,
+            lower=0.0,
+            upper=-np.log((1 - confidence) / 2) / expected,
+            p_value=np.minimum(2 * np.exp(-expected), 1),
+        )
+
+    ratio_status = status.flag(
+        sample.status, (observed == 0, status.ONE_CLASS), (predicted == 0, status.CONTRADICTED)
+    )
+    replace = dataclasses.replace
+    return {
+        "observed": observed_rate(sample),
+        "predicted": replace(
+            with_influence(predicted, sample.pred_status, predicted_equation), scale=LOGIT
+        ),
+        "difference": replace(
+            with_influence(observed - predicted, sample.status, difference_equation), ideal=0
+        ),
+        "oe_ratio": replace(
+            with_influence(ratio, ratio_status, ratio_equation),
+            scale=LOG,
+            ideal=1,
+            inference=ratio_inference,
+        ),
+    }

@@ -1,0 +1,112 @@
+"""Event rates with binomial intervals on an effective sample size."""
+
+from typing import Any
+
+import numpy as np
+
+from calibframe.core import status
+from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.block import Block
+from calibframe.core.sample import Sample
+from calibframe.stats.estimate import Estimate, critical_value
+from calibframe.stats.variance import Equation, Influence
+
+#: The names on offer, and what statsmodels calls them.
+INTERVALS = {
+    "wilson": "wilson",
+    "jeffreys": "jeffreys",
+    "clopper_pearson": "beta",
+    "agresti_coull": "agresti_coull",
+    "normal": "normal",
+}
+
+
+def binomial_interval(
+    rate: Array, n: Array, confidence: float, method: str = "wilson"
+) -> tuple[Array, Array]:
+    if method == "wilson":
+        pull = critical_value(confidence) ** 2 / n
+        margin = np.sqrt(pull * (rate * (1 - rate) + pull / 4))
+        lower, upper = ((rate + pull / 2 + sign * margin) / (1 + pull) for sign in (-1, 1))
+    else:
+        from statsmodels.stats.proportion import proportion_confint
+
+        lower, upper = proportion_confint(rate * n, n, 1 - confidence, INTERVALS[method])
+    lower, upper = (np.where(np.isnan(rate * n), np.nan, each) for each in (lower, upper))
+    return np.clip(lower, 0, rate), np.clip(upper, rate, 1)
+
+
+def rate_fields(
+    rate: Array,
+    codes: Array,
+    effective_n: Array,
+    influence: Influence[Any],
+    method: str = "wilson",
+    n: Array | None = None,
+) -> Fields:
+    """Inference for a weighted mean of the outcome.
+
+    ``effective_n`` is Kish's. Where the variance is estimated, it sets the sample size instead,
+    up to ``n``, and that is shrunk by (z / t)^2 to allow for its degrees of freedom.
+    """
+    settings = influence.sample.settings
+    binomial = rate * (1 - rate)
+    size, dof = effective_n, np.full(rate.shape, np.inf)
+    se = np.sqrt(binomial / size)
+    if settings.vcov != "model" or settings.censored:
+        se, dof = influence.variance.se(), np.broadcast_to(influence.variance.dof[0], rate.shape)
+        size = np.minimum(effective_n if n is None else n, binomial / se**2)
+        size = np.where(binomial > 0, size, effective_n)
+        size = (
+            size
+            * (critical_value(settings.confidence) / critical_value(settings.confidence, dof)) ** 2
+        )
+    codes = status.flag(codes, (np.isnan(se), status.ONE_CLUSTER))
+    lower, upper = binomial_interval(
+        rate, status.where_ok(codes, size), settings.confidence, method
+    )
+    return {
+        "estimate": rate,
+        "se": status.where_ok(codes, se),
+        "lower": lower,
+        "upper": upper,
+        "p_value": np.full(rate.shape, np.nan),
+        "dof": status.where_ok(codes, dof),
+        "status": codes,
+    }
+
+
+def observed_rate(sample: Sample, method: str = "wilson") -> Estimate:
+    rate = np.minimum(sample.observed, 1)
+
+    def equation(block: Block) -> Equation:
+        residual = block.y - block.groups.spread(rate)
+        return Equation(block, [block.score(residual)], [block.filled(block.outcome_weight)])
+
+    influence = Influence(sample, sample.parts, equation, model="scores")
+
+    def inference(estimate: Estimate, _: float) -> Fields:
+        n = sample.totals["n"]
+        return rate_fields(rate, estimate.status, sample.effective_n, influence, method, n)
+
+    return Estimate(rate, sample.status, influence, inference=inference)
+
+
+def local_rates(sample: Sample, kernel: Array, method: str = "wilson") -> Fields:
+    """Kernel-weighted event rates; ``kernel`` has a row of weights for each point."""
+    block, total = sample.block, sample.block.groups.sum
+    weight = times(kernel, block.outcome_weight)
+    mass = total(weight)
+    rate = np.minimum(total(weight * block.y) / mass, 1)
+    noise = times(weight * kernel, block.subject_weight)
+    # Nearness, not the sampling weights, limits how many subjects a point can rest on.
+    near = times(kernel, block.count)
+    n = total(near) ** 2 / total(near * kernel)
+
+    def equation(block: Block) -> Equation:
+        residual = kernel * (block.y - block.groups.spread(rate))
+        return Equation(block, [block.score(residual)], [weight], [noise])
+
+    codes = status.flag(sample.status, (~(n > 0), status.EMPTY), (mass == 0, status.NO_FOLLOW_UP))
+    influence = Influence(sample, sample.parts, equation, model="scores")
+    return rate_fields(rate, codes, mass**2 / total(noise), influence, method, n)

@@ -1,0 +1,72 @@
+"""Means over the rows on one side of a cut-off: net benefit and cumulative differences."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from calibframe.core.arrays import Array, Fields
+from calibframe.core.block import Block
+from calibframe.core.sample import Sample
+from calibframe.core.schema import Table
+from calibframe.stats.coarse import coarsened, merged
+from calibframe.stats.curves.base import distinct_first, in_batches
+from calibframe.stats.means import outcome_mean
+from calibframe.stats.quantiles import pred_quantiles
+
+CUMULATIVE_POINTS = 100
+
+
+def _means(sample: Sample, values: Callable[[Block, Array], Array], cut_offs: Array) -> Fields:
+    def compute(some: Array) -> Fields:
+        return outcome_mean(sample, lambda block: values(block, some)).fields(
+            sample.settings.confidence
+        )
+
+    # A batch is sized for one piece. On dask each batch is a pass, so there are few of them.
+    rows = sample.sizes.sum() // len(sample.parts.items)
+    return in_batches(
+        compute, cut_offs, min(rows, 1 << 14) if sample.parts.divides_clusters else rows
+    )
+
+
+def net_benefit_table(sample: Sample, thresholds: Array) -> Table:
+    """Those at or above a threshold are treated; a false positive costs the threshold's odds."""
+    given, odds = sample.settings.as_given(thresholds), thresholds / (1 - thresholds)
+
+    def between_thresholds(block: Block) -> Block:
+        cut_offs = np.broadcast_to(given[:, None], (len(given), len(block.groups)))
+        return merged(block.ranked, block.groups.search(block.ranked.p, cut_offs))
+
+    if sample.settings.plain:
+        sample = Sample(sample.parts.map(between_thresholds), sample.settings, sample.n_missing)
+
+    def benefit(block: Block, some: Array) -> Array:
+        return np.asarray((block.p >= some[:, :1]) * np.where(block.y, 1, -some[:, 1:]))
+
+    fields = _means(sample, benefit, np.column_stack([given, odds]))
+    return Table.from_grid(
+        fields | {"treat_all": sample.observed - (1 - sample.observed) * odds[:, None]}
+    )
+
+
+def cumulative_table(sample: Sample) -> Table:
+    """The mean of y - p over all subjects, counting only those up to each prediction."""
+    block = sample.block.ranked
+    groups = block.groups
+    at = distinct_first(
+        pred_quantiles(block, np.arange(1, CUMULATIVE_POINTS + 1) / CUMULATIVE_POINTS)
+    )
+    ends = groups.search(block.p, at, "right")
+    share = (
+        groups.pick(groups.cumsum(block.filled(block.pred_weight)), ends - 1)
+        / sample.totals["pred_weight"]
+    )
+    rows = coarsened(block, also_at=ends)
+
+    def residual(block: Block, some: Array) -> Array:
+        return np.asarray((block.p <= block.groups.spread(some)) * (block.y - block.p))
+
+    keep = np.isfinite(at)
+    keep[0] = True
+    fields = _means(Sample.of(rows), residual, at)
+    return Table.from_grid(fields | {"at": at, "share": np.minimum(share, 1)}, keep)
