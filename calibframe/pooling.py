@@ -1,6 +1,6 @@
 """Pooling tables of estimates, without the rows that they came from."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -92,7 +92,8 @@ def pool_source(source: Source, job: Job, over: Names) -> Any:
         check_choice("over", name, source.keys)
     dependent = (
         f"The groups of {listing(names)} share {{}}, so they are not independent studies. Use "
-        "compare() for the differences between them, or by=None with cluster= for one overall result."
+        "compare() for the differences between them, or by=None with cluster= for one overall "
+        "result."
     )
     if any(map(source.shares_outcomes, names)):
         raise CalibrationError(dependent.replace("{}", "their outcomes"))
@@ -105,7 +106,7 @@ def pool_source(source: Source, job: Job, over: Names) -> Any:
     return unless_clusters_shared(pooled, *counts, dependent.replace("{}", "clusters") + reused)
 
 
-def _roles(names: list[Hashable], over: tuple[Hashable, ...]) -> tuple[str, str]:
+def _roles(names: Sequence[Hashable], over: tuple[Hashable, ...]) -> tuple[str, str]:
     """The column that says what is estimated, and the one that holds the estimate."""
     item, value = (
         ("at", "observed") if "at" in names and "term" not in names else ("term", "estimate")
@@ -177,7 +178,9 @@ def _pool_frame(
             "the repeats, or add the key that tells them apart to over= or by=."
         )
     studies = Segments(np.append(np.flatnonzero(changes(family.values[order])), len(table)))
-    labels = {name: table[name].array.take(order[studies.starts]) for name in (*keys, item)}
+    labels: dict[Any, Any] = {
+        name: table[name].array.take(order[studies.starts]) for name in (*keys, item)
+    }
     scales = _scales(np.asarray(labels[item]), item, "reference" in table)
     fields = pool_estimates(studies, scales, estimate[order], se[order], ok[order], confidence)
     return pd.DataFrame({**labels, **fields, "status": status_names(fields["status"])}, copy=False)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,14 +32,14 @@ _PROBLEMS = {
 class _Problem:
     rows: int
     #: The lowest and highest few offending values.
-    values: list[float] | list[str]
+    values: list[Any]
 
     @classmethod
-    def of(cls, rows: int, values: Iterable[float] | Iterable[str]) -> "_Problem":
+    def of(cls, rows: int, values: Iterable[Any]) -> "_Problem":
         ordered = sorted(set(values))
         if len(ordered) > 2 * _EXAMPLES:
             ordered = ordered[:_EXAMPLES] + ordered[-_EXAMPLES:]
-        return cls(rows, ordered)  # type: ignore[arg-type]
+        return cls(rows, ordered)
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Audit:
             merged.labels.update(audit.labels)
             for key, new in audit.problems.items():
                 old = merged.problems.get(key, _Problem(0, []))
-                merged.problems[key] = _Problem.of(old.rows + new.rows, [*old.values, *new.values])  # type: ignore[arg-type]
+                merged.problems[key] = _Problem.of(old.rows + new.rows, [*old.values, *new.values])
         return merged
 
     def enforce(self, roles: Roles) -> None:

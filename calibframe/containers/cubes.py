@@ -55,7 +55,7 @@ class Kernel:
             if n_groups == 1
             else cells.astype(np.intp) * n_groups + codes
         )
-        if not (cell_shape or self.roles.by):
+        if not (cell_shape or self.roles.by or n_groups > 1):
             reading = reading.ignoring(reading.is_blank)
         study = reading.study(self.roles, groups.ravel(), n_cells * n_groups)
         if self.job.random:
@@ -117,6 +117,11 @@ def _slabs(cell_shape: tuple[int, ...], n_cases: int) -> Iterator[tuple[slice, .
     yield ()
 
 
+def _slab_of(array: Array, slab: tuple[slice, ...]) -> Array:
+    spans: list[Any] = [span if array.shape[i] > 1 else slice(None) for i, span in enumerate(slab)]
+    return np.asarray(array[(*spans, ...)])
+
+
 class CubeSource(Source):
     def __init__(self, data: xr.Dataset, roles: Roles) -> None:
         self.data, self.roles = data.copy(deep=False), roles
@@ -171,20 +176,7 @@ def _run_now(kernel: Kernel, arrays: list[Array], layout: Layout) -> Fields:
     slabs = list(_slabs(layout.cell_shape, layout.n_cases))
 
     def compute(slab: tuple[slice, ...]) -> tuple[Table | None, Audit]:
-        return kernel.table(
-            [
-                each[
-                    (
-                        *(
-                            span if each.shape[i] > 1 else slice(None)
-                            for i, span in enumerate(slab)
-                        ),
-                        ...,
-                    )
-                ]
-                for each in arrays
-            ]
-        )
+        return kernel.table([_slab_of(each, slab) for each in arrays])
 
     with tracking(
         math.prod(layout.cell_shape) * layout.n_cases * len(layout.roles.pred),

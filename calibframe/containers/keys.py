@@ -53,7 +53,8 @@ class Keys:
         columns = self.columns(np.arange(n_results))
         if contrast.over not in columns:
             raise CalibrationError(
-                f"over={contrast.over!r} is not a key of the results.{suggestion(contrast.over, columns)} "
+                f"over={contrast.over!r} is not a key of the results."
+                f"{suggestion(contrast.over, columns)} "
                 "Name it in by=, or give pred= a list to compare models."
             )
         level = pd.Series(columns.pop(contrast.over))

@@ -28,7 +28,7 @@ STATUS_ATTRS = {
 
 
 def frame_plan(result: xr.Dataset) -> dict[str, Any]:
-    """How a result becomes a frame: its ``columns``, ``sorted`` dimensions and padding ``marker``."""
+    """A result's frame: its ``columns``, ``sorted`` dimensions and padding ``marker``."""
     if _FRAME in result.attrs:
         return dict(json.loads(result.attrs[_FRAME]))
     dims = max((each.dims for each in result.data_vars.values()), key=len, default=())
@@ -70,7 +70,7 @@ def to_dataset(
         if name in reserved or not set(each.dims) <= set(kept)
     ]
     result = result.assign_coords(data.coords.to_dataset().drop_vars(unwanted).coords)
-    coords: dict[Hashable, Any] = dict(schema.constants)
+    coords: dict[Hashable, Any] = dict(schema.constants.items())
     for level in layout.levels:
         if level.name not in kept:
             coords[level.name] = (
@@ -135,7 +135,8 @@ def to_frame(result: xr.Dataset) -> pd.DataFrame:
     sizes = {dim: result.sizes[dim] for dim in dims}
 
     def flat(name: Hashable) -> Array:
-        return result[name].variable.set_dims(sizes).to_numpy().ravel()
+        variable: Any = result[name].variable
+        return np.ravel(variable.set_dims(sizes).to_numpy())
 
     keep = (
         flat(PRESENT).astype(bool)

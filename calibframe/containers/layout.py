@@ -144,7 +144,8 @@ class Layout:
         ):
             raise CalibrationError(
                 f"The levels of {over!r} share their outcomes, so they are compared case by case. "
-                "That needs a single pred=, and weights, clusters and groups that do not vary along it."
+                "That needs a single pred=, and weights, clusters and groups that do not vary "
+                "along it."
             )
         (pred,) = self.roles.pred
         whole = self.variables[pred]

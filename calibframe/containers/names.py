@@ -40,11 +40,11 @@ def _reading_hint(name: Hashable, columns: Sequence[Hashable]) -> str:
 
 def columns_of(frame: pd.DataFrame, names: Iterable[Hashable]) -> "dict[Hashable, pd.Series[Any]]":
     """Columns or index levels by name."""
-    names = list(names)
-    check_names(names, frame.columns.tolist(), frame.index.names)
+    wanted: list[Any] = list(names)
+    check_names(wanted, frame.columns.tolist(), frame.index.names)
     return {
         name: frame[name]
         if name in frame.columns
         else pd.Series(frame.index.get_level_values(name))
-        for name in names
+        for name in wanted
     }

@@ -26,6 +26,7 @@ from calibframe.containers.workers import (
     current_scheduler,
     later,
     most_gathered_rows,
+    to_delayed,
 )
 from calibframe.core.arrays import Array
 from calibframe.core.block import Block
@@ -119,7 +120,7 @@ def _plan(partitions: list[Any], roles: Roles, scheduler: Scheduler) -> _Plan:
 
 def _drive(data: Any, roles: Roles, job: Job) -> pd.DataFrame:
     with current_scheduler() as scheduler:
-        plan = _plan(data.to_delayed(), roles, scheduler)
+        plan = _plan(to_delayed(lambda: data), roles, scheduler)
         check_size(len(plan.keys) * len(roles.pred), job.schema.shape())
         families = plan.keys.families(job.contrast)
         if job.whole or families is not None or roles.time is not None:

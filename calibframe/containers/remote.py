@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.workers import Scheduler, later
+from calibframe.containers.workers import Scheduler, later, to_delayed
 from calibframe.core.arrays import Fields, stable_sort
 from calibframe.core.parts import Parts, combine
 from calibframe.core.segments import Segments
@@ -66,15 +66,19 @@ class RemoteParts(Parts[T]):
     def whole_clusters(self: "RemoteParts[Units]") -> "RemoteParts[Units]":
         frames = self._tasks(_as_frame)
         if self._n_rows > SHUFFLE_ROWS:
-            sums = dd.from_delayed(frames, meta=_as_frame(self._template), verify_meta=False)
-            method = "disk" if "num_workers" in self._scheduler.options else "p2p"
-            n_partitions = -(-self._n_rows // SHUFFLE_ROWS)
-            frames = sums.shuffle(
-                "label", npartitions=n_partitions, ignore_index=True, shuffle_method=method
-            ).to_delayed()
+            frames = to_delayed(partial(self._shuffled, frames))
         else:
             frames = [later(pd.concat, frames)]
         return self._derived(frames, partial(_merged, self._template), self._template)
+
+    def _shuffled(self: "RemoteParts[Units]", frames: list[Any]) -> Any:
+        sums = dd.from_delayed(frames, meta=_as_frame(self._template), verify_meta=False)
+        return sums.shuffle(
+            "label",
+            npartitions=-(-self._n_rows // SHUFFLE_ROWS),
+            ignore_index=True,
+            shuffle_method="disk" if "num_workers" in self._scheduler.options else "p2p",
+        )
 
 
 def _as_frame(units: Units) -> pd.DataFrame:

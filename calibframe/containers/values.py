@@ -49,7 +49,7 @@ def numbers(column: Column) -> Numbers:
         parsed = numbers(pd.Series(distinct)).values
         return Numbers(np.append(parsed, np.float32(np.nan))[codes])
     text = distinct.astype(object).astype(str).str.strip().str.casefold()
-    readable = ~np.isnan(np.asarray(pd.to_numeric(text, errors="coerce"), dtype=float))
+    readable = pd.to_numeric(pd.Series(text), errors="coerce").notna().to_numpy()
     parsed = np.full(len(text) + 1, np.nan)
     # to_numeric may be off in the last digit; float() is exact.
     parsed[:-1][readable] = np.asarray(text[readable], dtype=object).astype(float)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from calibframe.core.parallel import hidden, n_threads, serial
 # Measured peak of the costliest rank statistics, with clusters and weights.
 BYTES_PER_GATHERED_ROW = 250
 _USABLE_SHARE = 0.75
+_planning = threading.Lock()
 
 
 class Task:
@@ -31,6 +33,20 @@ class Task:
 def later(function: Callable[..., Any], *arguments: Any, nout: int | None = None) -> Any:
     """Delay a call. Only ``arguments`` are searched for other delayed values."""
     return dask.delayed(Task(function), pure=False, nout=nout)(*arguments)
+
+
+def to_delayed(build: Callable[[], Any]) -> list[Any]:
+    """The partitions of a dask DataFrame, planned by one thread at a time.
+
+    On Python 3.11, two threads that optimize dask expressions at once can deadlock.
+    """
+    # Planning may itself compute another of our results, so never wait for good.
+    held = _planning.acquire(timeout=10)
+    try:
+        return list(build().to_delayed())
+    finally:
+        if held:
+            _planning.release()
 
 
 def memory_limit() -> float:

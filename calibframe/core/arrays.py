@@ -63,7 +63,7 @@ def stable_sort(codes: Array, n_codes: int) -> tuple[Array, Array]:
         return order, codes[order]
     # A SIMD sort of each code packed with its row number beats any argsort.
     dtype = np.uint32 if bits <= 32 else np.int64
-    packed = codes.astype(dtype)
+    packed: Array = codes.astype(dtype)
     packed <<= row_bits
     order = np.arange(len(codes), dtype=dtype)
     packed |= order

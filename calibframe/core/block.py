@@ -2,12 +2,12 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from calibframe.core.arrays import Array, changes, product, times
+from calibframe.core.cached import cached
 from calibframe.core.censoring import Censoring
 from calibframe.core.segments import Segments, sort_keys
 from calibframe.core.units import Clusters, Units
@@ -88,7 +88,7 @@ class Block:
         """Each group in order of prediction, events first among ties."""
         return self if self.is_ranked else self._ranked
 
-    @cached_property
+    @cached
     def _ranked(self) -> "Block":
         keys = sort_keys(self.p, last=~self.y)
         if any(getattr(self, name) is not None for name in _OPTIONAL):
@@ -98,17 +98,17 @@ class Block:
         keys >>= np.uint64(1)
         return self.replace(y=y, p=keys.view(np.float64), is_ranked=True)
 
-    @cached_property
+    @cached
     def ties(self) -> Segments:
         """Runs of equal predictions in a ranked block."""
         return self.groups.runs(changes(self.p))
 
-    @cached_property
+    @cached
     def clusters(self) -> Clusters:
         assert self.cluster is not None
         return Clusters(self.groups, self.cluster)
 
-    @cached_property
+    @cached
     def censoring(self) -> Censoring | None:
         if self.time is None or self.lost is None or self.settings.horizon is None:
             return None
@@ -119,22 +119,22 @@ class Block:
     def ipcw(self) -> Array | None:
         return self.fixed_ipcw if self.censoring is None else self.censoring.weights
 
-    @cached_property
+    @cached
     def pred_weight(self) -> Array | None:
         """A row's weight in whatever depends on predictions alone."""
         return product(self.weight, self.count)
 
-    @cached_property
+    @cached
     def subject_weight(self) -> Array | None:
         """One subject's weight in whatever involves the outcome."""
         return product(self.weight, self.ipcw)
 
-    @cached_property
+    @cached
     def outcome_weight(self) -> Array | None:
         """A row's weight in whatever involves the outcome."""
         return product(self.subject_weight, self.count)
 
-    @cached_property
+    @cached
     def clipped(self) -> Array:
         """Predictions for statistics on the log or logit scale."""
         return clip_predictions(self.p, self.settings.clip)

@@ -1,11 +1,11 @@
 """Results that differ in one key only, and so can be set against each other."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from calibframe.core.arrays import Array, stable_sort
+from calibframe.core.cached import cached
 from calibframe.core.segments import Segments
 
 
@@ -15,14 +15,14 @@ class Families:
     ids: Array
     is_reference: Array
 
-    @cached_property
+    @cached
     def references(self) -> Array:
         """For each result, its family's reference; -1 if there is none."""
         found = np.full(self.ids.max(initial=0) + 1, -1)
         found[self.ids[self.is_reference]] = np.flatnonzero(self.is_reference)
         return np.asarray(found[self.ids])
 
-    @cached_property
+    @cached
     def _members(self) -> tuple[Array, Segments]:
         n_families = int(self.ids.max(initial=0)) + 1
         order, ids = stable_sort(self.ids, n_families)

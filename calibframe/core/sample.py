@@ -1,13 +1,13 @@
 """The grouped sample that every statistic receives."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from calibframe.core import status
 from calibframe.core.arrays import Array, Fields, times
 from calibframe.core.block import Block, Settings
+from calibframe.core.cached import cached
 from calibframe.core.parts import Parts
 
 
@@ -46,7 +46,7 @@ class Sample:
         """This sample, which must be whole, with each group in order of prediction."""
         return self if self.block.is_ranked else self._ranked
 
-    @cached_property
+    @cached
     def _ranked(self) -> "Sample":
         return Sample(Parts([self.block.ranked]), self.settings, self.n_missing, self.seeds)
 
@@ -55,17 +55,17 @@ class Sample:
         """The number of stored rows in each group."""
         return self.totals["rows"]
 
-    @cached_property
+    @cached
     def totals(self) -> Fields:
         """Counts ``n``, ``events`` and ``lost``, and weighted sums for each group."""
         return self.parts.total(_totals)
 
-    @cached_property
+    @cached
     def extremes(self) -> Fields:
         """``min_p``, ``max_p``, and the counts ``n_boundary`` and ``n_contradicted``."""
         return self.parts.total(_extremes)
 
-    @cached_property
+    @cached
     def n_clusters(self) -> Array:
         if not self.settings.clustered:
             return self.totals["n"]
@@ -86,17 +86,17 @@ class Sample:
         """Kish's effective number of subjects with a known outcome."""
         return np.asarray(self.totals["outcome_weight"] ** 2 / self.totals["squared_weight"])
 
-    @cached_property
+    @cached
     def pred_status(self) -> Array:
         return np.where(self.totals["n"] == 0, status.EMPTY, status.OK)
 
-    @cached_property
+    @cached
     def status(self) -> Array:
         """The problems that stop every statistic of the outcome."""
         unknown = self.totals["outcome_weight"] == 0
         return status.flag(self.pred_status, (unknown, status.NO_FOLLOW_UP))
 
-    @cached_property
+    @cached
     def class_status(self) -> Array:
         """The problems that stop statistics which need both events and non-events."""
         n, events, lost = (self.totals[name] for name in ("n", "events", "lost"))

@@ -14,6 +14,8 @@ MAX_RESULT_ROWS = 50_000_000
 
 COUNT_FIELDS = ("n", "events", "n_clusters", "n_missing", "n_boundary")
 ESTIMATE_FIELDS = ("estimate", "se", "lower", "upper", "p_value", "dof", *COUNT_FIELDS, "status")
+#: The value of a term under perfect calibration, where that is known without the data.
+IDEALS = {"difference": 0, "oe_ratio": 1, "citl": 0, "intercept": 0, "slope": 1}
 _DTYPES: dict[str, Any] = {
     **dict.fromkeys((*COUNT_FIELDS, "n_groups", "n_excluded"), np.int64),
     **dict.fromkeys(("severity", "message"), object),

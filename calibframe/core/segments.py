@@ -1,12 +1,12 @@
 """Arithmetic on consecutive runs of an array, for all runs at once."""
 
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from calibframe.core.arrays import Array, changes
+from calibframe.core.cached import cached
 
 _FEW_SEGMENTS = 8
 
@@ -40,7 +40,7 @@ class Segments:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    @cached_property
+    @cached
     def ids(self) -> Array:
         """The segment of each row."""
         return np.repeat(np.arange(len(self)), self.sizes)

@@ -30,7 +30,7 @@ NAMES = (
 ) = np.arange(len(NAMES), dtype=np.int8)
 
 
-def flag(status: Array, *problems: tuple[Array, "np.int8 | Array"]) -> Array:
+def flag(status: Array, *problems: tuple[Array | bool, "np.int8 | Array"]) -> Array:
     """Give each entry that is still ok the code of the first condition that it meets."""
     for condition, code in problems:
         status = np.where((status == OK) & condition, code, status)

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from calibframe.core.arrays import BLOCK_ROWS, Array, changes, stable_sort
 from calibframe.core.block import Block, Settings
+from calibframe.core.cached import cached
 from calibframe.core.families import Families
 from calibframe.core.parallel import advance, parallel_map, tracking
 from calibframe.core.parts import Parts
@@ -134,7 +134,8 @@ class Study:
         if families is not None and job.contrast is not None and job.contrast.leave_out:
             costs = np.bincount(families.ids, costs).astype(np.intp)[families.ids] - costs
         can_divide = families is None and not job.whole and self.roles.time is None
-        shared, divided = [], []
+        shared: list[tuple[Array, bool]] = []
+        divided: list[tuple[Array, bool]] = []
         for model in range(self.n_models):
             results = wanted[wanted % self.n_models == model]
             for span in _spans(costs[results] + math.prod(job.schema.shape())):
@@ -179,7 +180,7 @@ class Study:
 
         return on_same_rows(model), on_same_rows(models[0])
 
-    @cached_property
+    @cached
     def _with_empty_group(self) -> "Study":
         """One more group, which stands in for a reference that has no rows."""
         return self.replace(

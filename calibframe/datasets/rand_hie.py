@@ -37,4 +37,4 @@ def load_rand_hie() -> pd.DataFrame:
         "Individual deductible"
     ]
     rows["plan"] = pd.Categorical(rows["plan"], order, ordered=True).remove_unused_categories()
-    return rows.reset_index(drop=True)
+    return pd.DataFrame(rows.reset_index(drop=True))

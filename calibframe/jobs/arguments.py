@@ -1,6 +1,6 @@
 """Checks on the arguments that several methods share."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ MAX_DRAWS = 1_000_000
 
 def probabilities(parameter: str, given: Any) -> Array:
     """One or more distinct numbers from 0 to 1, in the order given."""
-    if hasattr(given, "__len__") and not isinstance(given, str) and getattr(given, "ndim", 1):
+    if isinstance(given, Sized) and not isinstance(given, str) and getattr(given, "shape", True):
         check_count(f"len({parameter})", len(given), 1, MAX_BINS + 1)
     items = as_tuple(given)
     try:

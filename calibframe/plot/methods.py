@@ -1,1 +1,177 @@
-class Plots: ...
+"""``cal.plot``: compute the tables that a figure needs, and draw them."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+import numpy as np
+
+from calibframe.containers.base import Source
+from calibframe.containers.results import as_frame
+from calibframe.containers.rowwise import column_names
+from calibframe.core.errors import CalibrationError, check_choice
+from calibframe.core.roles import MODEL, Names, as_names
+from calibframe.plot import box, diagram, estimates, histogram, lines, scores
+from calibframe.plot.arrangement import CHANNELS, FacetOptions
+from calibframe.plot.risk_axis import ScaleName
+
+if TYPE_CHECKING:
+    from calibframe.calibration import Bins, Calibration, Kernel, Smooth, Strategy, Terms
+
+_HISTOGRAM_BINS = 40
+
+
+class Plots:
+    """The figures of a :class:`~calibframe.Calibration`. Calling it draws :meth:`reliability`.
+
+    All take the options of :class:`~calibframe.plot.FacetOptions`, and return a ``FacetGrid``.
+    A column named in ``col``, ``row`` or ``hue`` is added to the groups.
+    """
+
+    def __init__(self, calibration: "Calibration[Any]", source: Source) -> None:
+        self._calibration, self._source = calibration, source
+        self._confidence = source.roles.confidence
+
+    def _grouped(self, options: FacetOptions) -> "tuple[Calibration[Any], list[Any]]":
+        """The calibration, also grouped by whatever the options name; and its keys."""
+        keys, columns = list(self._source.keys), column_names(self._source.data)
+        named: list[Any] = [options.get(channel) for channel in CHANNELS]
+        extra = [each for each in columns if each in named and each not in keys]
+        by = [*self._source.roles.by, *extra]
+        return (self._calibration(by=by) if extra else self._calibration), keys + extra
+
+    def reliability(
+        self,
+        *,
+        bins: "Bins | None" = 10,
+        strategy: "Strategy" = "quantile",
+        curve: "Smooth | bool | None" = "spline",
+        bandwidth: float | None = None,
+        kernel: "Kernel" = "triangular",
+        distribution: bool = True,
+        summary: bool = True,
+        intervals: bool = True,
+        band: bool = True,
+        counts: bool = False,
+        caption: bool = True,
+        scale: ScaleName = "linear",
+        limits: tuple[float, float] | None = None,
+        **options: Unpack[FacetOptions],
+    ) -> Any:
+        """Observed against predicted risk: bins, a smooth curve, a histogram and key numbers.
+
+        ``None`` or ``False`` turns off ``bins``, ``curve``, the ``distribution`` or the
+        ``summary`` box. The other options are those of :func:`calibframe.plot.reliability`.
+        """
+        cal, _ = self._grouped(options)
+        has_bins = bins is not None and bins is not False
+        if not (has_bins or curve):
+            raise CalibrationError("With neither bins= nor curve= there is nothing to draw.")
+        binned = as_frame(cal.bins(bins, strategy) if bins is not None and has_bins else cal.bins())
+        # Refuse too many facets before the slower tables are computed.
+        diagram.arranged(binned, options)
+        smooth = None
+        if curve:
+            smooth = cal.curve("spline" if curve is True else curve, None, bandwidth, kernel)
+        return diagram.reliability(
+            binned if has_bins else smooth,
+            curve=smooth,
+            distribution=_histogram(cal, binned, scale) if distribution else None,
+            summary=cal.summary(box.TERMS) if summary else None,
+            intervals=intervals,
+            band=band,
+            counts=counts,
+            caption=caption,
+            scale=scale,
+            limits=limits,
+            confidence=self._confidence,
+            **options,
+        )
+
+    __call__ = reliability
+
+    def forest(
+        self,
+        terms: "Terms" = ("oe_ratio", "citl", "slope"),
+        *,
+        pooled: bool = False,
+        over: Names = None,
+        profile: bool | None = None,
+        n_boot: int = 0,
+        seed: int = 0,
+        **options: Unpack[FacetOptions],
+    ) -> Any:
+        """Terms by group, or against a numeric key; see :func:`calibframe.plot.forest`.
+
+        ``pooled=True`` adds the random-effects mean and the prediction interval.
+        """
+        cal, keys = self._grouped(options)
+        summary = None
+        if pooled:
+            placed = [MODEL, *map(options.get, CHANNELS)]
+            over = as_names("over", over) or [key for key in keys if key not in placed]
+            summary = cal.pool(over, terms, n_boot=n_boot, seed=seed)
+        table = cal.metrics(terms, n_boot=n_boot, seed=seed)
+        return estimates.forest(
+            table,
+            over=over,
+            pooled=summary,
+            profile=profile,
+            confidence=self._confidence,
+            **options,
+        )
+
+    def components(
+        self,
+        kind: Literal["bars", "scatter"] = "bars",
+        *,
+        score: Literal["brier", "log_loss"] = "brier",
+        n_boot: int = 0,
+        seed: int = 0,
+        **options: Unpack[FacetOptions],
+    ) -> Any:
+        """A score's isotonic components; see :func:`calibframe.plot.components`."""
+        check_choice("score", score, ("brier", "log_loss"))
+        cal, _ = self._grouped(options)
+        table = (cal.brier if score == "brier" else cal.log_loss)(n_boot=n_boot, seed=seed)
+        return scores.components(table, kind=kind, **options)
+
+    def distribution(
+        self,
+        bins: int | None = None,
+        *,
+        scale: ScaleName = "linear",
+        limits: tuple[float, float] | None = None,
+        **options: Unpack[FacetOptions],
+    ) -> Any:
+        """Histograms of the predictions for events and for non-events."""
+        cal, _ = self._grouped(options)
+        table = cal.distribution(bins, scale) if bins else _histogram(cal, cal.bins(), scale)
+        return histogram.distribution(table, scale=scale, limits=limits, **options)
+
+    def net_benefit(
+        self,
+        thresholds: Iterable[float] | None = None,
+        *,
+        band: bool = True,
+        **options: Unpack[FacetOptions],
+    ) -> Any:
+        """Decision curves. The default thresholds span the range where the predictions lie."""
+        cal, _ = self._grouped(options)
+        if thresholds is None:
+            reach = min(2 * as_frame(cal.bins())["predicted"].max(), 1)
+            thresholds = np.arange(1, 100) / 100 * (reach if reach > 0 else 1)
+        table = cal.net_benefit(thresholds)
+        return lines.net_benefit(table, band=band, confidence=self._confidence, **options)
+
+    def cumulative(self, *, band: bool = True, **options: Unpack[FacetOptions]) -> Any:
+        """Cumulative differences, which need neither bins nor a smoother."""
+        table = self._grouped(options)[0].cumulative()
+        return lines.cumulative(table, band=band, confidence=self._confidence, **options)
+
+
+def _histogram(cal: "Calibration[Any]", binned: Any, scale: ScaleName) -> Any:
+    """A distribution table with more bins if the axis will show only part of the range."""
+    bins = as_frame(binned).query("n > 0")
+    zoom = bins["right"].max() / max(1.5 * bins["predicted"].max(), 1e-300)
+    finer = min(zoom, 20) if scale == "linear" and zoom > 1 else 1
+    return cal.distribution(round(_HISTOGRAM_BINS * finer), scale)

@@ -97,7 +97,8 @@ def check_folds(
         frame = pd.concat(frames, ignore_index=True)
         if encode(frame[fold]).is_missing is not None:
             raise CalibrationError(
-                f"Column {fold!r} (fold=) is missing in some rows. Give each row a fold, or drop those rows."
+                f"Column {fold!r} (fold=) is missing in some rows. "
+                "Give each row a fold, or drop those rows."
             )
         frame = frame.iloc[distinct_rows(frame, names)[1]]
         codes, examples = distinct_rows(frame, unit)
@@ -109,9 +110,9 @@ def check_folds(
             )
             raise CalibrationError(
                 f"Clusters of {listing(cluster)} span several folds ({spanning.sum():,} in all): "
-                f"{listing(each if len(each) > 1 else each[0] for each in labels)}. Their outcomes would leak "
-                "into their own predictions. Assign folds by cluster; for repeated cross-validation, "
-                "add the repeat to by=."
+                f"{listing(each if len(each) > 1 else each[0] for each in labels)}. "
+                "Their outcomes would leak into their own predictions. Assign folds by cluster; "
+                "for repeated cross-validation, add the repeat to by=."
             )
 
     return summarize(data, names + ([] if pred is None else [pred]), placements, enforce)

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from calibframe.containers.labels import key_hashes
 from calibframe.containers.reading import read_predictions
 from calibframe.containers.rowwise import Chunk, flattened, shape_of
 from calibframe.core.arrays import Array, changes
+from calibframe.core.cached import cached
 from calibframe.core.errors import CalibrationError
 from calibframe.core.roles import MODEL
 from calibframe.core.segments import Segments
@@ -29,7 +29,7 @@ class Maps:
     #: The keys, ``at``, ``estimate`` and ``status``; each map's nodes are consecutive.
     nodes: pd.DataFrame
 
-    @cached_property
+    @cached
     def _hashes(self) -> Array:
         """For each node, the hash of its group plus the position of its model."""
         hashes = key_hashes({name: self.nodes[name] for name in self.by})
@@ -38,11 +38,11 @@ class Maps:
         )
         return np.broadcast_to(hashes + np.asarray(model, dtype=np.uint64), len(self.nodes))
 
-    @cached_property
+    @cached
     def segments(self) -> Segments:
         return Segments(np.append(np.flatnonzero(changes(self._hashes)), len(self.nodes)))
 
-    @cached_property
+    @cached
     def index(self) -> "pd.Index[Any]":
         index: pd.Index[Any] = pd.Index(self._hashes[self.segments.starts])
         return index
@@ -56,7 +56,7 @@ class Maps:
         p, is_missing = read_predictions(flattened(chunk[pred], shape), pred, audit)
         audit.enforce_values()
         hashes = key_hashes({name: chunk[name] for name in self.by}) + np.uint64(model)
-        ids = self.index.get_indexer(pd.Index(hashes.ravel())).reshape(hashes.shape)
+        ids: Array = self.index.get_indexer(pd.Index(hashes.ravel())).reshape(hashes.shape)
         ids = np.broadcast_to(ids, shape or 1).ravel()
         unfitted = ~np.append(self.statuses == "ok", False)[ids]
         if is_missing is not None:

@@ -163,7 +163,8 @@ def new_names(
     names = _one_for_each("name", name, [f"{each}_recalibrated" for each in preds])
     if (taken := set(names).intersection(column_names(data))) and not overwrite:
         raise CalibrationError(
-            f"The data already has {listing(sorted(taken, key=str))}. Choose another name=, or pass overwrite=True."
+            f"The data already has {listing(sorted(taken, key=str))}. "
+            "Choose another name=, or pass overwrite=True."
         )
     return names
 

@@ -43,7 +43,7 @@ def auc(sample: Sample) -> dict[str, Estimate]:
         return Equation(block, scores, [events, np.broadcast_to(0.0, len(block)), others])
 
     # Each class is a mean of its own; DeLong's variance gives each its own n / (n - 1).
-    contrast = [1.0, 1.0]
+    contrast: list[Array | float] = [1.0, 1.0]
     if sample.settings.vcov == "model":
         contrast = [np.sqrt(n / np.where(n > 1, n - 1, np.nan)) for n in (n_events, n_others)]
 

@@ -43,7 +43,7 @@ def _rate_variance(sample: Sample, fields: Fields, rates: Sample) -> Array:
     variance = fields["se"] ** 2
     if sample.settings.vcov == "model":
         variance = variance / (1 - 1 / rates.effective_n)
-    return np.nan_to_num(variance, posinf=0)
+    return np.asarray(np.nan_to_num(variance, posinf=0))
 
 
 def rate_noise(sample: Sample) -> Array:

@@ -56,7 +56,7 @@ def cut(sample: Sample, binning: Binning) -> Bins:
     if binning.edges is None:
         block = sample.block.ranked
         rows, groups, left, right = _data_bins(block, binning)
-        parts = Parts([block.subdivide(rows)])
+        parts: Parts[Block] = Parts([block.subdivide(rows)])
     else:
         edges, n_groups = np.array(binning.edges), len(sample)
         inner = sample.settings.as_given(edges[1:-1])[:, None]

@@ -9,6 +9,7 @@ import numpy as np
 from calibframe.core import status
 from calibframe.core.arrays import Array, Fields
 from calibframe.core.sample import Sample
+from calibframe.core.schema import IDEALS
 from calibframe.stats.draws import Resampler, replicate
 from calibframe.stats.estimate import critical_value
 from calibframe.stats.inversion import GapProfile, inverted_interval
@@ -126,8 +127,8 @@ def _one_group(
                 name, estimate, original, drawn[term.needs], widening, tail
             )
         p_value = np.nan
-        if term.ideal is not None:
-            p_value = share_beyond(deviations, term.ideal - estimate, both=True)
+        if name in IDEALS:
+            p_value = share_beyond(deviations, IDEALS[name] - estimate, both=True)
         found.append(
             {
                 "se": 0.0 if np.ptp(replicates) == 0 else replicates.std(ddof=1),

@@ -46,7 +46,8 @@ def _welch(variances: Sequence[Array], dofs: Sequence[Array]) -> Array:
 
 
 def _paired_variance(first: Estimate, second: Estimate) -> tuple[Array, Array]:
-    assert first.influence is not None and second.influence is not None
+    assert first.influence is not None
+    assert second.influence is not None
     sides = [(first.influence, first.index), (second.influence, second.index)]
     variances = [influence.variance.se(index) ** 2 for influence, index in sides]
     dofs = [influence.variance.dof[index] for influence, index in sides]
@@ -66,7 +67,8 @@ def _paired_variance(first: Estimate, second: Estimate) -> tuple[Array, Array]:
 
 def _shared(ours: Units, theirs: Units) -> tuple[Array | slice, Array | slice]:
     """The positions, on each side, of the units that both sides of a pair have."""
-    assert ours.labels is not None and theirs.labels is not None
+    assert ours.labels is not None
+    assert theirs.labels is not None
     if np.array_equal(ours.groups.bounds, theirs.groups.bounds) and np.array_equal(
         ours.labels, theirs.labels
     ):

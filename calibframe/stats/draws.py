@@ -47,7 +47,9 @@ def content_ranks(blocks: list[Block], labels: Array) -> tuple[Array, int]:
     hashes, weights = [], []
     for side, block in enumerate(blocks):
         content = scramble(block.p + 0.0) + block.y + np.uint64(2 * side)
-        content = scramble(content if block.time is None else content ^ scramble(block.time))
+        if block.time is not None and block.lost is not None:
+            content ^= scramble(np.where(block.lost, -block.time, block.time))
+        content = scramble(content)
         if block.cluster is not None and block.count is not None:
             content *= block.count.astype(np.uint64)
         hashes.append(content)

@@ -151,7 +151,7 @@ def cumulative(sample: Sample) -> Fields:
             block, block.score((block.p <= block.groups.spread(cut_offs)) * (block.y - block.p))
         )
         totals, signs = units.total(units.values[0]), np.sign(normal)
-    for group in simulated:
+    for group in simulated.tolist():
         if textbook:
             own = steps[by_group.starts[group] : by_group.ends[group]]
             paths = np.cumsum(normal[:, : len(own)] * np.sqrt(own), axis=1)

@@ -23,7 +23,7 @@ _SMALLEST = 1e-308
 def log_odds(p: Array) -> Array:
     odds = 1 - p
     np.divide(p, odds, out=odds)
-    return np.log(odds, out=odds)
+    return np.asarray(np.log(odds, out=odds))
 
 
 def _has_boundary(sample: Sample) -> Array:

@@ -60,7 +60,7 @@ class Design:
                 odds += column * spread(coefficient)
             np.exp(odds, out=odds)
         odds += 1
-        return np.divide(1, odds, out=odds)
+        return np.asarray(np.divide(1, odds, out=odds))
 
     def _rows(self, theta: Array) -> tuple[Array, Array]:
         """Each row's weighted residual and curvature."""

@@ -99,8 +99,8 @@ class _Dependence:
 
     def draw(self, rng: np.random.Generator, n_draws: int) -> Array:
         """A correlation for each draw; its spread plays the part of a t distribution."""
-        variance = (self._independent + self._excess) * self._unhidden
-        variance = variance * self._dof / rng.chisquare(self._dof, n_draws)
+        measured = (self._independent + self._excess) * self._unhidden
+        variance = measured * self._dof / rng.chisquare(self._dof, n_draws)
         if self._implied[-1] <= 1e-12 * self._independent:
             return np.zeros(n_draws)
         implied = np.maximum.accumulate(self._implied)
@@ -120,7 +120,9 @@ class _FollowUp:
     """The group's own distributions of event times, other known times and censoring times."""
 
     def __init__(self, block: Block) -> None:
-        assert block.time is not None and block.lost is not None and block.settings.horizon
+        assert block.time is not None
+        assert block.lost is not None
+        assert block.settings.horizon is not None
         order = np.lexsort((block.lost, block.time))
         self._horizon = block.settings.horizon
         self._times = np.append(block.time[order], self._horizon)

@@ -29,7 +29,7 @@ def quantiles(groups: Segments, ordered: Array, weight: Array | None, levels: Ar
 
 
 def interpolate(nodes: Segments, x: Array, y: Array, at: Array, ids: Array) -> Array:
-    """Read each group's broken line, flat beyond its ends. ``ids`` gives the group of each point."""
+    """Read each group's broken line, flat beyond its ends; ``ids`` has each point's group."""
     if not nodes.n_rows:
         return np.full(at.shape, np.nan)
     right = nodes.search(x, at, "left", ids)

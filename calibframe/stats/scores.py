@@ -17,7 +17,7 @@ from calibframe.stats.variance import Equation, Influence
 
 def squared_error(block: Block) -> Array:
     error = block.p - block.y
-    return np.multiply(error, error, out=error)
+    return np.asarray(np.multiply(error, error, out=error))
 
 
 def surprise(block: Block) -> Array:

@@ -48,7 +48,6 @@ class Term:
     bootstrap: Literal["percentile", "basic", "inversion"] = "percentile"
     has_variance: bool = True
     bounds: tuple[float, float] = (0, 1)
-    ideal: float | None = None
     pooling: Scale = IDENTITY
     #: Which draws count as more extreme when it is set beside a calibrated model.
     tail: Literal["both", "upper"] = "both"
@@ -99,11 +98,11 @@ _BIN_ERROR = Term(_bin_errors, "bins", "inversion", False, tail="upper")
 TERMS: dict[str, Term] = {
     "observed": Term(_risks),
     "predicted": Term(_risks),
-    "difference": Term(_risks, bounds=(-1, 1), ideal=0),
-    "oe_ratio": Term(_risks, bounds=_POSITIVE, ideal=1, pooling=LOG),
-    "citl": Term(_of_sample(logistic.citl), bounds=_ANY, ideal=0),
-    "intercept": Term(_line, bounds=_ANY, ideal=0),
-    "slope": Term(_line, bounds=_ANY, ideal=1),
+    "difference": Term(_risks, bounds=(-1, 1)),
+    "oe_ratio": Term(_risks, bounds=_POSITIVE, pooling=LOG),
+    "citl": Term(_of_sample(logistic.citl), bounds=_ANY),
+    "intercept": Term(_line, bounds=_ANY),
+    "slope": Term(_line, bounds=_ANY),
     "brier": Term(_brier_scores),
     "reliability": Term(_brier_components, "ranks", "basic", False, tail="upper"),
     "resolution": Term(_brier_components, "ranks", "basic", False),

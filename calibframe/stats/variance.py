@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
 from calibframe.core.arrays import Array, Fields, times
 from calibframe.core.block import Block
+from calibframe.core.cached import cached
 from calibframe.core.parts import Parts
 from calibframe.core.sample import Sample
 from calibframe.core.units import Units
@@ -70,7 +70,7 @@ class Influence(Generic[T]):
         labelled = labelled or self.parts.divides_clusters
         return self.parts.map(lambda part: equation(part).units(clustered, labelled), clustered)
 
-    @cached_property
+    @cached
     def variance(self) -> Variance:
         vcov, size, contrasts = self.sample.settings.vcov, self._size, self.contrasts
         by_likelihood = vcov == "model" and self.model == "likelihood"
@@ -184,7 +184,9 @@ def _satterthwaite(sums: Fields, index: int, totals: Fields) -> Array:
     noise = symmetric.dense(list(totals["noise"]))
     size = noise.shape[-1]
     solver = Solver(list(totals["information"]))
-    inverse = np.stack([np.stack(solver.solve(unit), axis=-1) for unit in np.eye(size)], axis=-1)
+    inverse = np.stack(
+        [np.stack(solver.solve(list(unit)), axis=-1) for unit in np.eye(size)], axis=-1
+    )
     core = -inverse
     if gram.shape[-1] > size:
         core = np.block([[np.zeros_like(core), core], [core, inverse @ noise @ inverse]])

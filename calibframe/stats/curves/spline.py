@@ -206,7 +206,9 @@ def _band(piece: Piece, x: Array, limits: Array) -> Fields:
     fields = wald_fields(estimate, logit_se * LOGIT.stretch(value), local_dof, confidence)
 
     inner = np.linspace(piece.knots[0], piece.knots[-1], 40)
-    path = np.sort(np.clip(np.vstack([inner, np.linspace(*limits, 24)]), *limits), axis=0)
+    path = np.sort(
+        np.clip(np.vstack([inner, np.linspace(limits[0], limits[1], 24)]), *limits), axis=0
+    )
     margin = logit_se * _tube_quantile(
         columns(path), covariance, 1 / (1 / dof).mean(axis=0), confidence
     )

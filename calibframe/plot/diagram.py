@@ -1,0 +1,243 @@
+"""The reliability diagram: observed against predicted risk."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from calibframe.containers.results import as_frame
+from calibframe.core.arrays import Array
+from calibframe.plot import box, histogram
+from calibframe.plot.arrangement import Channel, FacetOptions, arrange
+from calibframe.plot.lines import draw_band
+from calibframe.plot.risk_axis import RiskAxis, ScaleName
+from calibframe.plot.tables import Layer, keys_of, read
+from calibframe.plot.wording import level, reason
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from calibframe.plot.canvas import Canvas, Series
+
+_SOURCES = "bins(), bin_sensitivity(), curve() or pool_curve()"
+_POINT = ["predicted", "observed", "lower", "upper"]
+# The histogram's strip, as a share of the risks' own height.
+_STRIP = 0.15
+
+
+def _read_curve(table: Any) -> pd.DataFrame:
+    frame = as_frame(table)
+    if "pi_lower" in frame and "at" in frame:
+        frame = frame.assign(predicted=frame["at"], observed=frame["estimate"])
+        # Two cohorts give an interval too wide to draw, and no prediction interval.
+        frame[_POINT[1:]] = frame[_POINT[1:]].where(frame["status"] == "ok")
+    return read(frame, ["at", *_POINT], _SOURCES)
+
+
+def arranged(
+    frame: pd.DataFrame, options: FacetOptions
+) -> tuple[list[Hashable], dict[str, Channel]]:
+    """The keys of a table of bins or curves, and where they go."""
+    keys = keys_of(frame, "bin" if "bin" in frame else "at")
+    is_free = not any(options.get(name) for name in ("row", "col", "col_wrap", "ax"))
+    if is_free and "n_bins" in keys and options.get("hue") != "n_bins":
+        options = options | {"col": "n_bins"}
+    return keys, arrange(frame, keys, options, most_overlaid=box.MOST_SERIES)
+
+
+def reliability(
+    table: Any,
+    *,
+    curve: Any = None,
+    distribution: Any = None,
+    summary: Any = None,
+    intervals: bool = True,
+    band: bool = True,
+    counts: bool = False,
+    caption: bool = True,
+    scale: ScaleName = "linear",
+    limits: tuple[float, float] | None = None,
+    confidence: float | None = None,
+    **options: Unpack[FacetOptions],
+) -> Any:
+    """Draw a table from ``bins()``, ``bin_sensitivity()``, ``curve()`` or ``pool_curve()``.
+
+    Parameters
+    ----------
+    curve, distribution, summary
+        Tables from the methods of those names, to draw as further layers.
+    intervals, band, counts, caption
+        Whether to draw the bins' intervals, the curve's band, each bin's n, and the caption.
+    scale, limits
+        Of both axes. By default they run from 0 to 1, and zoom in if events are rare.
+    confidence
+        Only labels the intervals, since a table does not record its level.
+    """
+    from calibframe.plot.canvas import Canvas
+
+    main, tables = as_frame(table), dict[str, pd.DataFrame]()
+    if "at" in main:
+        main = tables["curve"] = _read_curve(main)
+    else:
+        main = tables["bins"] = read(main, ["bin", "n", *_POINT], _SOURCES)
+        if curve is not None:
+            tables["curve"] = _read_curve(curve)
+    if distribution is not None:
+        tables["histogram"] = histogram.read_histogram(distribution)
+    if summary is not None:
+        tables["box"] = read(summary, ["n", "events"], "summary()")
+    keys, channels = arranged(main, options)
+    axis = RiskAxis.covering(scale, _to_cover(tables, intervals), limits)
+    canvas = Canvas(main, keys, channels, options)
+    layers = {name: Layer(each, canvas.keys) for name, each in tables.items()}
+    room = _STRIP * ("histogram" in layers)
+    for ax, own in canvas.panels:
+        marks = [np.empty((2, 0))]
+        ax.plot(*[[axis.low, axis.high]] * 2, color=canvas.ink, alpha=0.45, linewidth=0.8, zorder=1)
+        for series in own:
+            if "curve" in layers:
+                marks.append(_draw_curve(ax, layers["curve"][series.labels], series, axis, band))
+            if "bins" in layers:
+                rows = layers["bins"][series.labels]
+                area = 9 + 27 * rows["n"].to_numpy(float) / max(main["n"].max(), 1)
+                marks.append(_draw_bins(canvas, ax, rows, series, axis, area, intervals, counts))
+        drawn = np.hstack(marks)
+        if own and np.isnan(drawn[1]).all():
+            rows = next(iter(layers.values()))[own[0].labels]
+            canvas.note(ax, f"Nothing to draw: {reason(rows['status'].iloc[0])}")
+        if "histogram" in layers:
+            _draw_strip(canvas, ax, own, layers["histogram"], axis)
+        if "box" in layers:
+            found = [
+                (each, row) for each in own for row in layers["box"][each.labels].to_dict("records")
+            ]
+            box.draw_box(canvas, ax, found, axis.share(drawn), room / (1 + room))  # type: ignore[arg-type]
+        axis.apply(ax, "x")
+        axis.apply(ax, "y", room)
+    notes = _caption(tables, axis, intervals, band, confidence) if caption else []
+    marks_shown = ["line"] * ("curve" in tables) + ["marker"] * (
+        "bins" in tables or "box" in tables
+    )
+    return canvas.finish("Predicted risk", "Observed proportion", notes, marks_shown)
+
+
+def _to_cover(tables: dict[str, pd.DataFrame], intervals: bool) -> Array:
+    """The risks that the axes must reach."""
+    values = [histogram.bulk(tables["histogram"])] if "histogram" in tables else []
+    if "bins" in tables:
+        bins = tables["bins"]
+        values.append(bins[_POINT[:2]].to_numpy(float).ravel())
+        if intervals and np.isfinite(values[-1]).any():
+            # A bin of a few rows has an interval that reaches far, and must not undo the zoom.
+            upper = bins["upper"].to_numpy(float)
+            values.append(upper[upper <= 2 * np.nanmax(values[-1])])
+    else:
+        curve = tables["curve"].dropna(subset="observed")
+        if values and len(values[0]):
+            curve = curve[curve["at"].between(values[0].min(), values[0].max())]
+        values.append(curve[_POINT[:2]].to_numpy(float).ravel())
+    return np.concatenate(values)
+
+
+def _draw_bins(
+    canvas: "Canvas",
+    ax: "Axes",
+    rows: pd.DataFrame,
+    series: "Series",
+    axis: RiskAxis,
+    area: Array,
+    intervals: bool,
+    counts: bool,
+) -> Array:
+    predicted, observed, lower, upper = rows[_POINT].to_numpy(float).T
+    x, y = axis.clip(predicted), axis.clip(observed)
+    if intervals:
+        ends = np.column_stack([axis.clip(lower), axis.clip(upper), np.full(len(x), np.nan)])
+        ax.plot(x.repeat(3), ends.ravel(), color=series.colour, linewidth=0.9, alpha=0.85, zorder=2)
+    for is_off in (False, True):
+        if (shown := np.isfinite(y) & (((x != predicted) | (y != observed)) == is_off)).any():
+            face, edge = (canvas.paper, series.colour) if is_off else (series.colour, canvas.paper)
+            style: dict[str, Any] = {"facecolors": [face], "edgecolors": [edge], "linewidths": 0.6}
+            ax.scatter(x[shown], y[shown], area[shown], marker=series.marker, zorder=4, **style)
+    for at, top, n in zip(
+        x, np.fmax(y, axis.clip(upper)) if intervals else y, rows["n"], strict=True
+    ):
+        if counts and np.isfinite(top):
+            canvas.note(ax, f" {n:,.0f}", at, top, transform=ax.transData, rotation=90, va="bottom")
+    return np.array([x, y]).repeat(5, axis=1)
+
+
+def _draw_curve(
+    ax: "Axes", rows: pd.DataFrame, series: "Series", axis: RiskAxis, band: bool
+) -> Array:
+    rows = rows.sort_values("at")
+    predicted, observed, lower, upper = rows[_POINT].to_numpy(float).T
+    x, y = axis.inside(predicted), axis.inside(observed)
+    if band:
+        draw_band(ax, x, axis.clip(lower), axis.clip(upper), series.colour)
+        if "pi_lower" in rows:
+            draw_band(
+                ax, x, axis.clip(rows["pi_lower"]), axis.clip(rows["pi_upper"]), series.colour, 0.1
+            )
+    # Predictions of exactly 0 or 1 are points of their own, which the spline does not reach.
+    alone = ((predicted == 0) | (predicted == 1)) & (rows.get("smoother") == "spline")
+    alone = np.asarray(alone | (np.isfinite(y).sum() == 1))
+    ax.plot(x[~alone], y[~alone], linewidth=1.5, zorder=3, **series.line)
+    if alone.any():
+        ax.plot(x[alone], y[alone], "_", color=series.colour, zorder=3)
+    return np.array([x, y])
+
+
+def _draw_strip(
+    canvas: "Canvas", ax: "Axes", own: "list[Series]", layer: Layer, axis: RiskAxis
+) -> None:
+    tables, half = [layer[series.labels] for series in own], 0.45 * _STRIP / (1.05 + _STRIP)
+    tallest = max((rows[histogram.SHARES].to_numpy().max(initial=0) for rows in tables), default=0)
+    for series, rows in zip(own, tables if tallest else [], strict=False):
+        where = {"base": 1.1 * half, "unit": half / tallest, "transform": ax.get_xaxis_transform()}
+        histogram.draw_histogram(ax, rows, series, axis, not canvas.is_overlaid, **where)  # type: ignore[arg-type]
+
+
+def _span(values: "pd.Series[Any]", style: str) -> str:
+    return " to ".join(dict.fromkeys(format(each, style) for each in (values.min(), values.max())))
+
+
+def _smoother(curve: pd.DataFrame, band: bool, confidence: str) -> str:
+    if "pi_lower" in curve:
+        groups = _span(curve["n_groups"][curve["observed"].notna()], ",.0f")
+        bands = f", with {confidence}confidence and (lighter) prediction bands" * band
+        return f"Curve: splines pooled over {groups} groups{bands}."
+    names = curve["smoother"].unique().tolist() if "smoother" in curve else ["smoothed"]
+    text = " or ".join(names)
+    if len(names) == 1 and "parameter" in curve and curve["parameter"].notna().any():
+        value = _span(curve["parameter"], ".2g")
+        text += {"spline": f" ({value} knots)", "lowess": f" (span {value})"}.get(
+            text, f" (bandwidth {value})"
+        )
+    kind = "consistency" if names == ["isotonic"] else "pointwise"
+    return f"Curve: {text}{f', with {confidence}{kind} band' * band}."
+
+
+def _caption(
+    tables: dict[str, pd.DataFrame],
+    axis: RiskAxis,
+    intervals: bool,
+    band: bool,
+    confidence: float | None,
+) -> list[str]:
+    notes = []
+    if "bins" in tables and len(bins := tables["bins"].dropna(subset="observed")):
+        rule = " or ".join(bins["binning"].unique()) if "binning" in bins else "bins"
+        with_intervals = f", with {level(confidence)}intervals" * intervals
+        notes.append(f"Points: {rule}, sized by n ({_span(bins['n'], ',.0f')}){with_intervals}.")
+        if np.isnan(axis.inside(bins[_POINT[:2]].to_numpy(float))).any():
+            notes.append("Open points are off the axes.")
+    if "curve" in tables and tables["curve"]["observed"].notna().any():
+        notes.append(_smoother(tables["curve"], band, level(confidence)))
+    if "histogram" in tables:
+        notes.append("Histogram: events up, non-events down.")
+        notes.append(histogram.off_axis_note(tables["histogram"], axis))
+    if "box" in tables:
+        notes.append("CITL: calibration-in-the-large.")
+    return notes

@@ -1,0 +1,75 @@
+"""Reading a result table: which columns are keys, and which rows belong to a series."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibframe.containers.results import as_frame
+from calibframe.core.errors import CalibrationError, listing
+from calibframe.core.schema import ESTIMATE_FIELDS
+from calibframe.plot.wording import label
+
+_NOT_KEYS = {
+    *ESTIMATE_FIELDS,
+    *("bin", "left", "right", "predicted", "observed", "difference", "binning"),
+    *("at", "parameter", "smoother", "simultaneous_lower", "simultaneous_upper"),
+    *("pi_lower", "pi_upper", "tau2", "i2", "n_groups", "n_excluded"),
+    *("term", "reference", "threshold", "treat_all", "share", "event_share", "non_event_share"),
+}
+
+
+def read(table: Any, needed: Iterable[str], source: str) -> pd.DataFrame:
+    """A result of any container as a frame that has the needed columns."""
+    frame = as_frame(table)
+    if any(name is not None and name not in frame for name in frame.index.names):
+        frame = frame.reset_index()
+    if absent := [name for name in needed if name not in frame]:
+        raise CalibrationError(
+            f"This plot draws a table from {source}, but the table has no {listing(absent)}."
+        )
+    return frame if "status" in frame else frame.assign(status="ok")
+
+
+def keys_of(table: pd.DataFrame, item: str | None) -> list[Hashable]:
+    """The leading columns, and any later ones that are needed to tell the rows apart."""
+    # to_csv writes the index as a column without a name.
+    names: list[Hashable] = [name for name in table if not str(name).startswith("Unnamed: ")]
+    first_result = next(i for i, name in enumerate(names) if name in _NOT_KEYS)
+    keys, items = names[:first_result], [] if item is None else [item]
+    later = [name for name in names[first_result:] if name not in _NOT_KEYS]
+    for name in [*later, *(name for name in ("binning", "smoother") if name in names)]:
+        distinct = n_distinct(table, keys + items)
+        if distinct < len(table) and n_distinct(table, [*keys, *items, name]) > distinct:
+            keys.append(name)
+    if n_distinct(table, keys + items) < len(table):
+        raise CalibrationError(
+            f"The table repeats rows for the same {listing(keys + items)}. Add a column that "
+            "tells them apart, for example with .assign(source=...) before concatenating."
+        )
+    return keys
+
+
+def n_distinct(table: pd.DataFrame, names: Sequence[Hashable]) -> int:
+    names = list(dict.fromkeys(names))
+    return int((~table.duplicated(names)).sum()) if names else min(len(table), 1)
+
+
+def labels_of(column: "pd.Series[Any]") -> list[str]:
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    return list(np.array([label(each) for each in distinct.tolist()], dtype=object)[codes])
+
+
+class Layer:
+    """A table cut up by those of a figure's keys that it has."""
+
+    def __init__(self, table: pd.DataFrame, keys: Sequence[Hashable]) -> None:
+        self.table, self._keys = table, [key for key in keys if key in table]
+        self._rows: dict[tuple[str, ...], list[int]] = {}
+        columns = [labels_of(table[key]) for key in self._keys]
+        for position, *labels in zip(range(len(table)), *columns, strict=True):
+            self._rows.setdefault(tuple(labels), []).append(position)
+
+    def __getitem__(self, labels: Mapping[Hashable, str]) -> pd.DataFrame:
+        return self.table.take(self._rows.get(tuple(labels[key] for key in self._keys), []))

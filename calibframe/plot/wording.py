@@ -1,0 +1,67 @@
+"""Names of terms and statuses, and numbers, as a reader should see them."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+MISSING = "(missing)"
+_TERMS = {
+    "observed": "Observed risk",
+    "predicted": "Mean predicted risk",
+    "difference": "Observed \N{MINUS SIGN} predicted",
+    "oe_ratio": "O:E ratio",
+    "citl": "Calibration-in-the-large",
+    "intercept": "Calibration intercept",
+    "slope": "Calibration slope",
+    "brier": "Brier score",
+    "brier_skill": "Brier skill score",
+    "emax": "Emax",
+    **{name: name.upper() for name in ("auc", "ici", "e50", "e90", "ece", "mce")},
+}
+REASONS = {
+    "empty": "no usable rows",
+    "one_class": "only one outcome",
+    "constant_pred": "constant predictions",
+    "separated": "outcomes separated",
+    "contradicted": "a wrong 0 or 1",
+    "one_cluster": "one cluster",
+    "not_converged": "no convergence",
+    "no_follow_up": "no follow-up to horizon",
+    "too_few_groups": "too few groups",
+}
+
+
+def term_name(term: object) -> str:
+    return _TERMS.get(str(term), str(term).replace("_", " ").capitalize())
+
+
+def reason(status: object) -> str:
+    return REASONS.get(str(status), "not estimated")
+
+
+def label(value: Any) -> str:
+    """A key's value as text."""
+    if pd.isna(value) is True:
+        return MISSING
+    if isinstance(value, float) and float(f"{value:g}") == value:
+        return f"{value:g}"
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+
+
+def number(value: float, decimals: int = 2) -> str:
+    if math.isnan(value):
+        return "\N{EN DASH}"
+    text = f"{value:.2g}" if abs(value) >= 1e4 else f"{round(value, decimals) + 0.0:.{decimals}f}"
+    return text.replace("-", "\N{MINUS SIGN}").replace("inf", "\N{INFINITY}")
+
+
+def with_interval(value: float, lower: float, upper: float, decimals: int = 2) -> str:
+    if math.isnan(lower) or math.isnan(upper):
+        return number(value, decimals)
+    return f"{number(value, decimals)} ({number(lower, decimals)}, {number(upper, decimals)})"
+
+
+def level(confidence: float | None) -> str:
+    """The confidence level as a prefix. Tables do not record it, so it may be unknown."""
+    return "" if confidence is None else f"{100 * confidence:g}% "
