@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -26,8 +27,9 @@ AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#6B6B6B")
 _MARKERS = "osD^vPX<>"
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
-# The average width of a character, as a share of the font size.
+# The average width of a character and the height of a line, as shares of the font size.
 _CHARACTER = 0.56
+_LINE = 1.25
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,16 @@ class Series:
     #: Its position among the colours.
     rank: int
     colour: Any
+    #: Its position among the markers and dashes, which only tell overlaid series apart.
+    style: int
 
     @property
     def marker(self) -> str:
-        return _MARKERS[self.rank % len(_MARKERS)]
+        return _MARKERS[self.style % len(_MARKERS)]
 
     @property
     def line(self) -> dict[str, Any]:
-        return {"color": self.colour, "linestyle": _DASHES[self.rank % len(_DASHES)]}
+        return {"color": self.colour, "linestyle": _DASHES[self.style % len(_DASHES)]}
 
 
 class Grid(sns.FacetGrid):  # type: ignore[misc]
@@ -58,13 +62,13 @@ class Grid(sns.FacetGrid):  # type: ignore[misc]
             super().tight_layout(*args, **kwargs)
         return self
 
-    def lay_out(self, legend: Any, caption: Any) -> None:
+    def lay_out(self, legend: Any, caption: Any, headroom: float) -> None:
         figure, self._legend, self._is_filled = self.figure, legend, True
         above, below = (
             0 if each is None else each.get_window_extent().height / figure.dpi + 0.08
             for each in (legend, caption)
         )
-        height = figure.get_figheight() + above + below
+        height = figure.get_figheight() + above + below + headroom * self._nrow
         figure.set_figheight(height)
         self._tight_layout_rect = [0, below / height, 1, 1 - above / height]
         self.tight_layout(pad=0.7)
@@ -94,6 +98,8 @@ class Canvas:
     ) -> None:
         self._channels, self._grid = channels, None
         row, col, hue = (channels[name] for name in CHANNELS)
+        self._needs_legend = bool(set(hue.keys) - {*row.keys, *col.keys})
+        self._headroom = 0.0
         self._colours = _palette(hue, options.get("palette"))
         self.ink, self.paper = mpl.rcParams["text.color"], mpl.rcParams["axes.facecolor"]
         #: A font size for notes, in points.
@@ -118,7 +124,7 @@ class Canvas:
             own = found.get((place[0], place[1]))
             if own is not None and level in ranks and labels not in own:
                 by_key = dict(zip(self.keys, labels[1:], strict=True))
-                own[labels] = Series(by_key, ranks[level], self._colours[ranks[level]])
+                own[labels] = self._series(by_key, ranks[level])
         #: Each panel's axes with its series, in order of colour.
         self.panels = [
             (ax, sorted(found[place].values(), key=lambda series: series.rank))
@@ -126,6 +132,9 @@ class Canvas:
         ]
         #: Whether any panel holds several colours.
         self.is_overlaid = any(len({each.rank for each in own}) > 1 for _, own in self.panels)
+
+    def _series(self, labels: dict[Hashable, str], rank: int) -> Series:
+        return Series(labels, rank, self._colours[rank], rank * self._needs_legend)
 
     def _make_grid(self, table: pd.DataFrame, options: dict[str, Any]) -> Grid:
         row, col, hue = (self._channels[name] for name in CHANNELS)
@@ -140,7 +149,7 @@ class Canvas:
         # A figure of one panel has room to be larger.
         height = options.get("height", 4.2 if len(row.levels) * n_columns == 1 else 3.0)
         with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
-            grid = Grid(
+            return Grid(
                 data,
                 col_wrap=min(wrap, n_columns) if wrap and col.keys else None,
                 palette=self._colours if hue.keys else None,
@@ -150,11 +159,12 @@ class Canvas:
                 sharey=options.get("sharey", True),
                 **arguments,
             )
-        return grid
 
     def _wrapped(self, text: str, inches: float, size: float) -> str:
         width = max(int(inches * 72 / (_CHARACTER * size)), 12)
-        return "\n".join(textwrap.fill(line, width) for line in text.split("\n"))
+        return "\n".join(
+            textwrap.fill(line, width, break_on_hyphens=False) for line in text.split("\n")
+        )
 
     def set_title(self, ax: Axes, text: str) -> None:
         size = FontProperties(size=mpl.rcParams["axes.labelsize"]).get_size_in_points()
@@ -164,15 +174,25 @@ class Canvas:
             # A fixed y spares matplotlib from measuring the axes at every draw.
             ax.set_title(self._wrapped(text, 0.9 * inches, size), size=size, y=1.0, **AS_TYPED)
 
+    def extent(self, lines: Sequence[str]) -> tuple[float, float]:
+        """About how much of a panel's width and height a note takes."""
+        ax = self.axes[0]
+        width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi / self.small
+        return _CHARACTER * max(map(len, lines)) / width, _LINE * len(lines) / height
+
+    def make_headroom(self, n_lines: int) -> None:
+        """Leave room for a note between each panel and its title."""
+        points = _LINE * self.small * n_lines
+        for ax in self.axes:
+            # The layout makes no room for a title that is empty.
+            size = ax.title.get_fontsize() if ax.get_title() else 1
+            ax.set_title(ax.get_title() or " ", size=size, y=1.0, pad=points + 7, **AS_TYPED)
+        self._headroom = points / 72
+
     def note(self, ax: Axes, text: str, x: float = 0.5, y: float = 0.5, **style: Any) -> Any:
         """Small text, by default in the middle of a panel."""
-        style = {
-            "ha": "center",
-            "va": "center",
-            "transform": ax.transAxes,
-            "size": self.small,
-        } | style
-        return ax.text(x, y, text, in_layout=False, **AS_TYPED, **style)
+        usual: dict[str, Any] = {"ha": "center", "va": "center", "transform": ax.transAxes}
+        return ax.text(x, y, text, size=self.small, in_layout=False, **AS_TYPED, **usual | style)
 
     def finish(
         self,
@@ -185,9 +205,8 @@ class Canvas:
         """Label the figure. The legend shows each colour's ``marks``, and the reference lines."""
         hue, text = self._channels["hue"], " ".join(filter(None, caption))
         entries = []
-        faceted = {*self._channels["row"].keys, *self._channels["col"].keys}
-        for rank, level in enumerate(hue.levels if set(hue.keys) - faceted else ()):
-            series = Series({}, rank, self._colours[rank])
+        for rank, level in enumerate(hue.levels if self._needs_legend else ()):
+            series = self._series({}, rank)
             style = series.line | ({} if "line" in marks else {"linestyle": ""})
             entries.append(
                 (hue.title(level), style | {"marker": series.marker * ("marker" in marks)})
@@ -219,7 +238,7 @@ class Canvas:
             text = self._wrapped(text, inches - 0.2, self.small)
             corner = {"transform": figure.dpi_scale_trans, "va": "bottom", "size": self.small}
             caption_text = figure.text(0.1, 0.06, text, **corner, **AS_TYPED)
-        self._grid.lay_out(legend, caption_text)
+        self._grid.lay_out(legend, caption_text, self._headroom)
         return self._grid
 
     def _finish_axes(self, x_label: str, y_label: str, text: str, entries: list[Any]) -> Axes:
@@ -227,14 +246,7 @@ class Canvas:
         ax.set_xlabel(x_label, **AS_TYPED)
         ax.set_ylabel(y_label, **AS_TYPED)
         if entries:
-            _legend(
-                ax,
-                entries,
-                fontsize=self.small,
-                loc="lower center",
-                bbox_to_anchor=(0.5, 1),
-                ncols=3,
-            )
+            _legend(ax, entries, fontsize=self.small, loc="best")
         if text:
             ax.annotate(
                 self._wrapped(text, ax.bbox.width / ax.figure.dpi, self.small),

@@ -8,12 +8,14 @@ import pandas as pd
 
 from calibframe.containers.results import as_frame
 from calibframe.core.arrays import Array
+from calibframe.core.roles import MODEL
 from calibframe.plot import box, histogram
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange
+from calibframe.plot.caption import describe
 from calibframe.plot.lines import draw_band
 from calibframe.plot.risk_axis import RiskAxis, ScaleName
 from calibframe.plot.tables import Layer, keys_of, read
-from calibframe.plot.wording import level, reason
+from calibframe.plot.wording import reason
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +26,7 @@ _SOURCES = "bins(), bin_sensitivity(), curve() or pool_curve()"
 _POINT = ["predicted", "observed", "lower", "upper"]
 # The histogram's strip, as a share of the risks' own height.
 _STRIP = 0.15
+_DIAGONAL = np.linspace(0, 1, 21)
 
 
 def _read_curve(table: Any) -> pd.DataFrame:
@@ -43,6 +46,8 @@ def arranged(
     is_free = not any(options.get(name) for name in ("row", "col", "col_wrap", "ax"))
     if is_free and "n_bins" in keys and options.get("hue") != "n_bins":
         options = options | {"col": "n_bins"}
+        if {"strategy"} == set(keys) - {"n_bins", MODEL, options.get("hue")}:
+            options = options | {"row": "strategy"}
     return keys, arrange(frame, keys, options, most_overlaid=box.MOST_SERIES)
 
 
@@ -91,7 +96,7 @@ def reliability(
     axis = RiskAxis.covering(scale, _to_cover(tables, intervals), limits)
     canvas = Canvas(main, keys, channels, options)
     layers = {name: Layer(each, canvas.keys) for name, each in tables.items()}
-    room = _STRIP * ("histogram" in layers)
+    room, tops = _STRIP * ("histogram" in layers), []
     for ax, own in canvas.panels:
         marks = [np.empty((2, 0))]
         ax.plot(*[[axis.low, axis.high]] * 2, color=canvas.ink, alpha=0.45, linewidth=0.8, zorder=1)
@@ -100,7 +105,7 @@ def reliability(
                 marks.append(_draw_curve(ax, layers["curve"][series.labels], series, axis, band))
             if "bins" in layers:
                 rows = layers["bins"][series.labels]
-                area = 9 + 27 * rows["n"].to_numpy(float) / max(main["n"].max(), 1)
+                area = 16 + 24 * rows["n"].to_numpy(float) / max(main["n"].max(), 1)
                 marks.append(_draw_bins(canvas, ax, rows, series, axis, area, intervals, counts))
         drawn = np.hstack(marks)
         if own and np.isnan(drawn[1]).all():
@@ -108,14 +113,13 @@ def reliability(
             canvas.note(ax, f"Nothing to draw: {reason(rows['status'].iloc[0])}")
         if "histogram" in layers:
             _draw_strip(canvas, ax, own, layers["histogram"], axis)
-        if "box" in layers:
-            found = [
-                (each, row) for each in own for row in layers["box"][each.labels].to_dict("records")
-            ]
-            box.draw_box(canvas, ax, found, axis.share(drawn), room / (1 + room))  # type: ignore[arg-type]
+        x, y = axis.share(drawn)
+        tops.append(np.array([np.r_[x, _DIAGONAL], (np.r_[y, _DIAGONAL] + room) / (1 + room)]))
         axis.apply(ax, "x")
         axis.apply(ax, "y", room)
-    notes = _caption(tables, axis, intervals, band, confidence) if caption else []
+    if "box" in layers:
+        box.draw_boxes(canvas, layers["box"], tops)
+    notes = describe(tables, axis, intervals, band, confidence) if caption else []
     marks_shown = ["line"] * ("curve" in tables) + ["marker"] * (
         "bins" in tables or "box" in tables
     )
@@ -158,35 +162,43 @@ def _draw_bins(
     for is_off in (False, True):
         if (shown := np.isfinite(y) & (((x != predicted) | (y != observed)) == is_off)).any():
             face, edge = (canvas.paper, series.colour) if is_off else (series.colour, canvas.paper)
-            style: dict[str, Any] = {"facecolors": [face], "edgecolors": [edge], "linewidths": 0.6}
+            style: dict[str, Any] = {"facecolors": [face], "edgecolors": [edge], "linewidths": 0.5}
             ax.scatter(x[shown], y[shown], area[shown], marker=series.marker, zorder=4, **style)
-    for at, top, n in zip(
-        x, np.fmax(y, axis.clip(upper)) if intervals else y, rows["n"], strict=True
-    ):
+    tops = np.fmax(y, axis.clip(upper)) if intervals else y
+    for at, top, n in zip(x, tops, rows["n"], strict=True):
         if counts and np.isfinite(top):
             canvas.note(ax, f" {n:,.0f}", at, top, transform=ax.transData, rotation=90, va="bottom")
-    return np.array([x, y]).repeat(5, axis=1)
+    return np.array([x, tops])
 
 
 def _draw_curve(
     ax: "Axes", rows: pd.DataFrame, series: "Series", axis: RiskAxis, band: bool
 ) -> Array:
+    from matplotlib.transforms import Bbox, TransformedBbox
+
     rows = rows.sort_values("at")
-    predicted, observed, lower, upper = rows[_POINT].to_numpy(float).T
-    x, y = axis.inside(predicted), axis.inside(observed)
-    if band:
-        draw_band(ax, x, axis.clip(lower), axis.clip(upper), series.colour)
-        if "pi_lower" in rows:
-            draw_band(
-                ax, x, axis.clip(rows["pi_lower"]), axis.clip(rows["pi_upper"]), series.colour, 0.1
-            )
+    # Values are kept finite on a log scale, and the risks' own square cuts the lines off.
+    x, y, lower, upper = rows[_POINT].to_numpy(float).T.clip(*axis.at([-0.1, 1.1]))
+    square = TransformedBbox(Bbox(axis.at([[-0.02, -0.02], [1.02, 1.02]])), ax.transData)
     # Predictions of exactly 0 or 1 are points of their own, which the spline does not reach.
-    alone = ((predicted == 0) | (predicted == 1)) & (rows.get("smoother") == "spline")
-    alone = np.asarray(alone | (np.isfinite(y).sum() == 1))
-    ax.plot(x[~alone], y[~alone], linewidth=1.5, zorder=3, **series.line)
+    alone = rows["predicted"].isin([0, 1]) & (rows.get("smoother") == "spline")
+    alone = alone.to_numpy() | (np.isfinite(y).sum() == 1)
+    joined, tops = np.where(alone, np.nan, x), y
+    lines = ax.plot(joined, y, linewidth=1.5, zorder=3, **series.line)
     if alone.any():
-        ax.plot(x[alone], y[alone], "_", color=series.colour, zorder=3)
-    return np.array([x, y])
+        lines += ax.plot(x[alone], y[alone], "_", color=series.colour, zorder=3)
+    for line in lines:
+        line.set_clip_box(square)
+    if band:
+        bands = [(lower, upper, 0.16)]
+        if "pi_lower" in rows:
+            bands.append((rows["pi_lower"], rows["pi_upper"], 0.1))
+        for low, high, alpha in bands:
+            draw_band(
+                ax, axis.inside(joined), axis.clip(low), axis.clip(high), series.colour, alpha
+            )
+            tops = np.fmax(tops, np.asarray(high))
+    return np.array([x, tops])
 
 
 def _draw_strip(
@@ -195,49 +207,9 @@ def _draw_strip(
     tables, half = [layer[series.labels] for series in own], 0.45 * _STRIP / (1.05 + _STRIP)
     tallest = max((rows[histogram.SHARES].to_numpy().max(initial=0) for rows in tables), default=0)
     for series, rows in zip(own, tables if tallest else [], strict=False):
-        where = {"base": 1.1 * half, "unit": half / tallest, "transform": ax.get_xaxis_transform()}
-        histogram.draw_histogram(ax, rows, series, axis, not canvas.is_overlaid, **where)  # type: ignore[arg-type]
-
-
-def _span(values: "pd.Series[Any]", style: str) -> str:
-    return " to ".join(dict.fromkeys(format(each, style) for each in (values.min(), values.max())))
-
-
-def _smoother(curve: pd.DataFrame, band: bool, confidence: str) -> str:
-    if "pi_lower" in curve:
-        groups = _span(curve["n_groups"][curve["observed"].notna()], ",.0f")
-        bands = f", with {confidence}confidence and (lighter) prediction bands" * band
-        return f"Curve: splines pooled over {groups} groups{bands}."
-    names = curve["smoother"].unique().tolist() if "smoother" in curve else ["smoothed"]
-    text = " or ".join(names)
-    if len(names) == 1 and "parameter" in curve and curve["parameter"].notna().any():
-        value = _span(curve["parameter"], ".2g")
-        text += {"spline": f" ({value} knots)", "lowess": f" (span {value})"}.get(
-            text, f" (bandwidth {value})"
-        )
-    kind = "consistency" if names == ["isotonic"] else "pointwise"
-    return f"Curve: {text}{f', with {confidence}{kind} band' * band}."
-
-
-def _caption(
-    tables: dict[str, pd.DataFrame],
-    axis: RiskAxis,
-    intervals: bool,
-    band: bool,
-    confidence: float | None,
-) -> list[str]:
-    notes = []
-    if "bins" in tables and len(bins := tables["bins"].dropna(subset="observed")):
-        rule = " or ".join(bins["binning"].unique()) if "binning" in bins else "bins"
-        with_intervals = f", with {level(confidence)}intervals" * intervals
-        notes.append(f"Points: {rule}, sized by n ({_span(bins['n'], ',.0f')}){with_intervals}.")
-        if np.isnan(axis.inside(bins[_POINT[:2]].to_numpy(float))).any():
-            notes.append("Open points are off the axes.")
-    if "curve" in tables and tables["curve"]["observed"].notna().any():
-        notes.append(_smoother(tables["curve"], band, level(confidence)))
-    if "histogram" in tables:
-        notes.append("Histogram: events up, non-events down.")
-        notes.append(histogram.off_axis_note(tables["histogram"], axis))
-    if "box" in tables:
-        notes.append("CITL: calibration-in-the-large.")
-    return notes
+        where: dict[str, Any] = {
+            "base": 1.1 * half,
+            "unit": half / tallest,
+            "transform": ax.get_xaxis_transform(),
+        }
+        histogram.draw_histogram(ax, rows, series, axis, not canvas.is_overlaid, **where)

@@ -30,13 +30,13 @@ def bulk(table: pd.DataFrame) -> Array:
     known = table[table["n"] > 0].sort_values("right")
     share = known["n"].cumsum() / known["n"].sum()
     kept = known[(share >= _TAIL) & (share.shift(fill_value=0) <= 1 - _TAIL)]
-    return kept[["left", "right"]].to_numpy().ravel()
+    return np.ravel(kept[["left", "right"]].to_numpy())
 
 
 def off_axis_note(table: pd.DataFrame, axis: RiskAxis) -> str:
     off = table["n"][(table["left"] >= axis.high) | (table["right"] < axis.low)].sum()
     off -= table["n"][(table["left"] == axis.high) & (table["right"] == axis.high)].sum()
-    return f"{100 * off / table['n'].sum():.1g}% of predictions are off the axis." if off else ""
+    return f"{100 * off / table['n'].sum():.2g}% of predictions are off the axis." if off else ""
 
 
 def draw_histogram(

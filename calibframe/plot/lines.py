@@ -7,7 +7,7 @@ import pandas as pd
 
 from calibframe.plot.arrangement import FacetOptions, arrange
 from calibframe.plot.risk_axis import RiskAxis
-from calibframe.plot.tables import Layer, keys_of, read
+from calibframe.plot.tables import ESTIMATE, Layer, keys_of, read
 from calibframe.plot.wording import level, reason
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from calibframe.plot.canvas import Canvas
 
 _MOST_BANDS = 4
-_ESTIMATE = ["estimate", "lower", "upper"]
 
 
 def draw_band(ax: "Axes", x: Any, lower: Any, upper: Any, colour: Any, alpha: float = 0.16) -> None:
@@ -31,12 +30,13 @@ def _draw_lines(
     from calibframe.plot.canvas import Canvas
 
     keys = keys_of(frame, item)
-    canvas = Canvas(frame, keys, arrange(frame, keys, options), options, aspect=1.25, **defaults)
+    channels = arrange(frame, keys, options, most_overlaid=_MOST_BANDS)
+    canvas = Canvas(frame, keys, channels, options, aspect=1.25, **defaults)
     layer, drawn = Layer(frame.sort_values(x), canvas.keys), []
     for ax, own in canvas.panels:
         drawn.append(tables := [layer[series.labels] for series in own])
         for series, rows in zip(own, tables, strict=True):
-            at, estimate, lower, upper = rows[[x, *_ESTIMATE]].to_numpy(float).T
+            at, estimate, lower, upper = rows[[x, *ESTIMATE]].to_numpy(float).T
             if x == "share":
                 at, estimate, lower, upper = (
                     np.r_[0, each] for each in (at, estimate, lower, upper)
@@ -71,7 +71,7 @@ def net_benefit(
 
     ``confidence`` only labels the bands, since a table does not record its level.
     """
-    frame = read(table, ["threshold", *_ESTIMATE, "treat_all"], "net_benefit()")
+    frame = read(table, ["threshold", *ESTIMATE, "treat_all"], "net_benefit()")
     canvas, drawn = _draw_lines(frame, "threshold", "threshold", options, band)
     references: dict[str, dict[str, Any]] = {
         "Treat all": {
@@ -84,7 +84,7 @@ def net_benefit(
     }
     axis = RiskAxis.covering("linear", np.r_[0, frame["threshold"]])
     top = 1.12 * frame[["estimate", "treat_all"]].max().max()
-    top = top if top > 0 else 0.01
+    top = np.fmax(top, min(1.03 * frame["upper"].max() * band, 1.3 * top)) if top > 0 else 0.01
     for (ax, own), tables in zip(canvas.panels, drawn, strict=True):
         differs = len({tuple(rows["treat_all"].round(12)) for rows in tables}) > 1
         for series, rows in zip(own, tables if differs else tables[:1], strict=False):
@@ -108,7 +108,7 @@ def cumulative(
 
     ``confidence`` only labels the bands, since a table does not record its level.
     """
-    frame = read(table, ["at", "share", *_ESTIMATE], "cumulative()")
+    frame = read(table, ["at", "share", *ESTIMATE], "cumulative()")
     canvas, drawn = _draw_lines(frame, "at", "share", options, band, sharey=False)
     for ax in canvas.axes:
         ax.axhline(0, color=canvas.ink, linewidth=0.7)

@@ -64,7 +64,7 @@ class RiskAxis:
         return np.asarray((link(self.clip(risk)) - low) / (high - low))
 
     def clip(self, risk: Any) -> Array:
-        return np.clip(np.asarray(risk, dtype=float), self.low, self.high)
+        return np.asarray(np.clip(np.asarray(risk, dtype=float), self.low, self.high))
 
     def inside(self, risk: Any) -> Array:
         """The risks, with NaN for those that are off the axis."""
@@ -75,11 +75,12 @@ class RiskAxis:
 
         if self.scale == "linear":
             ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(self.low, self.high))
-            return ticks[np.abs(self.clip(ticks) - ticks) < 1e-12]
+            return np.asarray(ticks[np.abs(self.clip(ticks) - ticks) < 1e-12])
         decades = 10.0 ** np.arange(-12, 1)
         for steps, every in (
             ([1, 2, 3, 5, 7], 1),
             ([1, 2, 5], 1),
+            ([1, 3], 1),
             ([1], 1),
             ([1], 2),
             ([1], 4),

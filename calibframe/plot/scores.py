@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from calibframe.core.arrays import Array
-from calibframe.core.errors import CalibrationError, check_choice
+from calibframe.core.errors import CalibrationError, check_choice, listing
+from calibframe.core.roles import MODEL
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange, chosen, left_over
 from calibframe.plot.estimates import draw_terms, read_estimates
-from calibframe.plot.tables import Layer, keys_of
+from calibframe.plot.tables import Layer, keys_of, n_distinct
 from calibframe.plot.wording import number, term_name
 
 if TYPE_CHECKING:
@@ -53,7 +54,12 @@ def _scatter(frame: pd.DataFrame, score: str, options: FacetOptions) -> Any:
 
     keys = keys_of(frame, "term")
     named = left_over(frame, keys, chosen(frame, options).values())
-    canvas = Canvas(frame, keys, arrange(frame, keys, options, named), options, aspect=1.25)
+    if MODEL in named and len(named) > 1 and options.get("hue") is None:
+        named.remove(MODEL)
+    # Many labels need room.
+    size = {"height": 6.5} if n_distinct(frame, named) > 15 else {}
+    channels = arrange(frame, keys, options, named)
+    canvas = Canvas(frame, keys, channels, options, aspect=1.25, **size)
     layer = Layer(frame.assign(_name=Channel.of(frame, named).of_row), canvas.keys)
     finite = frame[np.isfinite(frame["estimate"])]
     right, top = (
@@ -79,8 +85,7 @@ def _scatter(frame: pd.DataFrame, score: str, options: FacetOptions) -> Any:
     caption = [
         f"Dotted lines: equal {term_name(score)}." * has_contours,
         "Below the solid line, predicting the event rate for all does better.",
-        f"Not finite, so not drawn: {', '.join(dict.fromkeys(filter(None, skipped))) or len(skipped)}."
-        * bool(skipped),
+        f"Not finite, so not drawn: {listing(dict.fromkeys(skipped))}." * bool(skipped),
     ]
     result = canvas.finish(
         "Reliability (lower is better)", "Resolution (higher is better)", caption, ["marker"]
@@ -95,7 +100,7 @@ def _contours(canvas: "Canvas", ax: "Axes", uncertainty: float, right: float, to
     from matplotlib.ticker import MaxNLocator
 
     scores = np.asarray(
-        MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(uncertainty - top, uncertainty + right)
+        MaxNLocator(9, steps=[1, 2, 5, 10]).tick_values(uncertainty - top, uncertainty + right)
     )
     decimals = max(int(-np.floor(np.log10(scores[1] - scores[0]) + 1e-9)), 0)
     for score in scores:
@@ -103,8 +108,13 @@ def _contours(canvas: "Canvas", ax: "Axes", uncertainty: float, right: float, to
         x = min(right, top - gain)
         if x > 0.08 * right and x + gain > 0.08 * top:
             ax.axline((0, gain), slope=1, color=canvas.ink, alpha=0.4, linewidth=0.7, linestyle=":")
-            place = {"transform": ax.transData, "ha": "right", "va": "top", "alpha": 0.6}
-            canvas.note(ax, number(score, decimals), x, x + gain, **place)  # type: ignore[arg-type]
+            place: dict[str, Any] = {
+                "transform": ax.transData,
+                "ha": "right",
+                "va": "top",
+                "alpha": 0.6,
+            }
+            canvas.note(ax, number(score, decimals), x, x + gain, **place)
 
 
 def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> None:
@@ -116,7 +126,7 @@ def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> 
     directions = np.tile(np.column_stack([np.cos(angles), np.sin(angles)]), (12, 1))
     gaps = np.repeat(4.5 + 7.0 * np.arange(12), len(angles))
     for place, centre, name in zip(places, centres, names, strict=True):
-        half = canvas.small * np.array([0.34 * len(name), 0.55])
+        half = canvas.small * np.array([(0.36 if name.isupper() else 0.3) * len(name), 0.65])
         spots = centre + directions * gaps[:, None] + np.clip(1.5 * directions, -1, 1) * half
         hits = (np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).sum(axis=1)
         outside = ((spots - half < frame[0]) | (spots + half > frame[1])).any(axis=1)
@@ -139,6 +149,7 @@ def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> 
             size=canvas.small,
             parse_math=False,
             usetex=False,
-            bbox={"pad": 0, "facecolor": "none", "edgecolor": "none"},
+            bbox={"pad": 0, "facecolor": canvas.paper, "edgecolor": "none"},
+            zorder=2.5 if gaps[best] > 5 else 2.6,
             arrowprops=leader if gaps[best] > 5 else None,
         )

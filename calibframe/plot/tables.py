@@ -11,6 +11,7 @@ from calibframe.core.errors import CalibrationError, listing
 from calibframe.core.schema import ESTIMATE_FIELDS
 from calibframe.plot.wording import label
 
+ESTIMATE = ["estimate", "lower", "upper"]
 _NOT_KEYS = {
     *ESTIMATE_FIELDS,
     *("bin", "left", "right", "predicted", "observed", "difference", "binning"),

@@ -1,0 +1,1 @@
+"""Timings beside the peers, and the simulation study. See docs/speed.md and docs/coverage.md."""

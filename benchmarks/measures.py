@@ -1,0 +1,114 @@
+"""For one design, whether each interval covered its truth and each test kept its null.
+
+Each measure yields a name and a Series of 1 (it did), 0 (it did not) or NaN (none was given).
+"""
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from scipy.special import logit
+
+import calibframe  # noqa: F401  (registers the accessor)
+from benchmarks.designs import population, rate_between, true_risk, typical_predictions
+
+CLOSED_FORM = (
+    "observed predicted difference oe_ratio citl intercept slope brier uncertainty brier_skill "
+    "log_loss auc"
+)
+RESAMPLED = "slope reliability resolution log_loss_reliability ici e90 emax ece mce"
+PAIRED = ("citl", "slope", "brier", "auc")
+
+
+def covers(table, truth, lower="lower", upper="upper"):
+    # The population's grid leaves its "exact" zeros a little above zero.
+    inside = (table[lower] <= truth + 1e-7) & (table[upper] >= truth - 1e-7)
+    return inside.astype(float).where(table[lower].notna())
+
+
+def _by_term(prefix, table, truth):
+    hits = covers(table, table["term"].map(truth.set_index("term")["estimate"]))
+    for name, each in hits.groupby(table["term"], sort=False):
+        yield f"{prefix}`{name}`", each
+
+
+def _keeps_null(prefix, table, name):
+    kept = (table["p_value"] > 0.05).astype(float).where(table["p_value"].notna())
+    for label, each in kept.groupby(table[name], sort=False):
+        yield f"{prefix}`{label}`", each
+
+
+def estimates(data, design, truth):
+    cal, known = data.calib(**design.roles), population(design.centre, truth)
+    yield from _by_term("", cal.metrics(CLOSED_FORM.split()), known.metrics(CLOSED_FORM.split()))
+    bins = cal.bins()
+    low, high = bins["left"].where(bins["bin"] > 1, 0), bins["right"].where(bins["bin"] < 10, 1)
+    yield "bins", covers(bins, rate_between(low, high, design.centre, truth))
+    thresholds = typical_predictions(design.centre)
+    benefit = cal.net_benefit(thresholds)
+    true_benefit = np.tile(known.net_benefit(thresholds)["estimate"], len(benefit) // 3)
+    yield "net benefit", covers(benefit, true_benefit)
+
+
+def differences(data, design, truth):
+    both = {"pred": ["p", "q"]}
+    cal, known = data.calib(**design.roles), population(design.centre, truth)
+    yield from _by_term(
+        "between models: ", cal(**both).compare(terms=PAIRED), known(**both).compare(terms=PAIRED)
+    )
+    yield "between groups", covers(cal(by=["rep", "half"]).compare("half", terms=PAIRED), 0)
+
+
+def curves(data, design, truth):
+    cal, at = data.calib(**design.roles), typical_predictions(design.centre)
+    # Local smoothers estimate a smoothed truth, which is known only if it is the diagonal.
+    for method in ("spline", "logistic", *("kernel", "lowess") * (truth == "calibrated")):
+        curve = cal.curve(method, at)
+        yield f"{method} band", covers(curve, true_risk(curve["predicted"], truth))
+    curve = cal.curve()
+    whole = covers(curve, true_risk(curve["at"], truth), "simultaneous_lower", "simultaneous_upper")
+    yield "simultaneous band", whole.groupby(curve["rep"]).min()
+
+
+def tests(data, design, truth):
+    if truth == "calibrated":
+        yield from _keeps_null("", data.calib(**design.roles).tests(), "test")
+
+
+def simulations(data, design, truth):
+    if truth == "calibrated":
+        cal = data.calib(**design.roles)
+        yield from _keeps_null(
+            "simulate: ", cal.simulate(["citl", "slope", "reliability", "ece"], 199), "term"
+        )
+
+
+def consistency_band(data, design, truth):
+    if truth == "calibrated":
+        curve = data.calib(**design.roles).curve("isotonic", typical_predictions(design.centre))
+        yield "isotonic band", covers(curve, curve["observed"])
+
+
+def bootstrap(data, design, truth):
+    found = data.calib(**design.roles).metrics(RESAMPLED.split(), n_boot=199)
+    yield from _by_term(
+        "bootstrap: ", found, population(design.centre, truth).metrics(RESAMPLED.split())
+    )
+
+
+def statsmodels_default(data, design, truth):
+    """The interval that GLM(...).fit(cov_type="cluster") gives."""
+    if not design.clusters or design.weighted or design.censored:
+        return
+    ends = []
+    for _, rows in data.groupby("rep"):
+        y, x, family = (
+            rows["y"].to_numpy(float),
+            logit(rows["p"].to_numpy()),
+            sm.families.Binomial(),
+        )
+        models = sm.GLM(y, np.ones_like(y), family, offset=x), sm.GLM(y, sm.add_constant(x), family)
+        for name, model in zip(("citl", "slope"), models, strict=True):
+            fit = model.fit(cov_type="cluster", cov_kwds={"groups": rows["cluster"].to_numpy()})
+            ends.append((name, *fit.conf_int()[-1]))
+    table = pd.DataFrame(ends, columns=["term", "lower", "upper"])
+    yield from _by_term("statsmodels: ", table, population(design.centre, truth).coefficients())

@@ -1,0 +1,95 @@
+"""The simulation study: ``python -m benchmarks.study`` rewrites the tables in docs/results."""
+
+import argparse
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+
+import pandas as pd
+
+import calibframe
+from benchmarks import across_cohorts, measures
+from benchmarks.designs import DESIGNS, TRUTHS
+from benchmarks.output import publish
+
+_RESAMPLED_DESIGNS = ("independent", "n = 200", "8 unequal", "30 unequal", "weights", "censored")
+#: Each measure's table, its share of the replicates, and its designs.
+MEASURES = {
+    "estimates": ("intervals", 1, DESIGNS),
+    "differences": ("intervals", 0.5, DESIGNS),
+    "curves": ("intervals", 0.5, DESIGNS),
+    "statsmodels_default": ("intervals", 0.25, DESIGNS),
+    "tests": ("tests", 1, DESIGNS),
+    "simulations": ("resampled_tests", 0.25, _RESAMPLED_DESIGNS),
+    "consistency_band": ("resampled", 0.25, _RESAMPLED_DESIGNS),
+    "bootstrap": ("resampled", 0.25, _RESAMPLED_DESIGNS),
+}
+
+
+def measure(name, design, truth, n_reps, seed=0):
+    """A row for each interval or test: the percentage that held, and how many were not given."""
+    data = DESIGNS[design].draw(truth, n_reps, [seed, zlib.crc32(f"{design} {truth}".encode())])
+    return [
+        {
+            "name": label,
+            "design": design,
+            "truth": truth,
+            "held": 100 * hits.mean(),
+            "absent": hits.isna().sum(),
+            "of": len(hits),
+        }
+        for label, hits in getattr(measures, name)(data, DESIGNS[design], truth)
+    ]
+
+
+def _table(rows, is_test):
+    """Designs across. A figure outside its target is bold."""
+    value = 100 - rows["held"] if is_test else rows["held"]
+    text = value.map("{:.1f}".format)
+    on_target = value.round(1).between(*((3, 7) if is_test else (93, 98.5)))
+    text = text.where(on_target, "**" + text + "**")
+    table = rows.assign(text=text).pivot_table("text", "name", "design", "first", sort=False)
+    table = table[[each for each in DESIGNS if each in table]]
+    counts = rows.groupby("name")[["absent", "of"]].sum()
+    table["not given"] = counts.apply(lambda each: f"{each['absent']:,} of {each['of']:,}", axis=1)
+    return table.fillna("").rename_axis(index="", columns=None).reset_index()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--reps", type=int, default=4000, help="replicates of the cheapest measures"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", nargs="*", default=[], help="print these measures; write nothing")
+    arguments = parser.parse_args()
+    reps, seed, only = arguments.reps, arguments.seed, arguments.only
+    with ProcessPoolExecutor(initializer=calibframe.set_threads, initargs=(1,)) as pool:
+        jobs = [
+            (table, pool.submit(measure, name, design, truth, int(reps * share), seed))
+            for name, (table, share, designs) in MEASURES.items()
+            if name in (only or MEASURES)
+            for design in designs
+            for truth in TRUTHS
+        ]
+        cohorts = (5, 10, 30) if "pooling" in only or not only else ()
+        pooled = {
+            f"{k} cohorts": pool.submit(across_cohorts.pooling, k, reps // 4, seed) for k in cohorts
+        }
+        routes = (
+            pool.submit(across_cohorts.optimism, reps // 20, seed)
+            if "optimism" in only or not only
+            else None
+        )
+    rows = pd.DataFrame([row | {"table": table} for table, job in jobs for row in job.result()])
+    for (table, truth), own in rows.groupby(["table", "truth"]) if jobs else ():
+        publish(f"{table}_{truth}", _table(own, table.endswith("tests")), save=not only)
+    if pooled:
+        shares = 100 * pd.DataFrame({name: job.result() for name, job in pooled.items()})
+        publish("pooling", shares.map("{:.1f}".format).reset_index(names=""), save=not only)
+    if routes:
+        found = routes.result().set_axis(["Brier optimism", "standard error"], axis=1)
+        publish("optimism", found.map("{:.4f}".format).reset_index(names="route"), save=not only)
+
+
+if __name__ == "__main__":
+    main()

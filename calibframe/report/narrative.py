@@ -1,0 +1,86 @@
+"""The report's account of what was computed, in words that can go into a paper."""
+
+from importlib.metadata import version
+
+from calibframe.core.errors import listing
+from calibframe.core.roles import Roles
+
+
+def _design(roles: Roles) -> list[str]:
+    within = f", separately for each {listing(roles.by)}" if roles.by else ""
+    event = "" if roles.event is None else f" (event: {roles.event!r})"
+    said = [
+        f"The predictions {listing(roles.pred)} were assessed against the outcome "
+        f"{roles.outcome!r}{event}{within}, with calibframe {version('calibframe')}.",
+        "Rows that lacked the outcome or a prediction were left out and counted; nothing was "
+        "imputed.",
+    ]
+    if roles.trials is not None:
+        said.append(f"Each row stood for {roles.trials!r} subjects.")
+    if roles.weights is not None:
+        said.append(f"Estimates were weighted by {roles.weights!r}; counts were not.")
+    if roles.time is not None:
+        method = "Aalen-Johansen" if roles.competing else "one minus the Kaplan-Meier"
+        competing = f", with {listing(roles.competing)} as competing events" * bool(roles.competing)
+        said.append(
+            f"The outcome was the event by {roles.time!r} = {roles.horizon:g}{competing}. Subjects "
+            "were weighted by the inverse Kaplan-Meier probability of still being followed, which "
+            f"assumes independent censoring within each group; observed risk is the {method} "
+            "estimate."
+        )
+    said.append(
+        "Predictions were not clipped."
+        if roles.clip is None
+        else (
+            f"For statistics on the logit scale, predictions were clipped at {roles.clip:g} from "
+            "0 and 1."
+        )
+    )
+    return said
+
+
+def _variance(roles: Roles) -> str:
+    level = f"Intervals are {100 * roles.confidence:g}% confidence intervals"
+    if roles.estimator == "model":
+        ignored = " and so ignore the clusters" * bool(roles.cluster)
+        return f"{level} from model-based standard errors, which take rows as independent{ignored}."
+    units = f"clusters of {listing(roles.cluster)}" if roles.cluster else "subjects"
+    if roles.estimator == "sandwich":
+        return (
+            f"{level} from the sandwich variance over {units}, on one degree of freedom fewer "
+            "than their number."
+        )
+    return (
+        f"{level} from the one-step jackknife over {units}, with Satterthwaite degrees of freedom."
+    )
+
+
+def methods(roles: Roles, pooled_over: tuple[object, ...], is_compared: bool) -> str:
+    said = [
+        *_design(roles),
+        "O:E is the ratio of observed to expected events. Calibration-in-the-large is the "
+        "intercept of a logistic regression with the predicted log-odds as an offset, and the "
+        "calibration slope is their coefficient in an unpenalized logistic regression.",
+        "The Brier score is the mean squared error of the predictions, and discrimination is "
+        "measured by the area under the ROC curve (AUC), with DeLong's placement values.",
+        "Calibration plots show 10 quantile bins with Wilson intervals, and a logistic restricted "
+        "cubic spline in the predicted log-odds with 4 knots (fewer in small groups); the ICI is "
+        "that curve's mean absolute distance from the diagonal.",
+        "Net benefit counts those at or above a threshold as treated.",
+        _variance(roles),
+        "They were built on the log scale for O:E, and on the logit scale for the Brier "
+        "score and the AUC.",
+    ]
+    if pooled_over:
+        said.append(
+            f"Estimates were pooled over {listing(pooled_over)} by random-effects meta-analysis "
+            "(REML, Hartung-Knapp intervals no narrower than the ordinary ones, and prediction "
+            "intervals on k - 2 degrees of freedom), with O:E on the log scale and the AUC "
+            "on the logit scale."
+        )
+    if is_compared:
+        said.append(
+            f"Models were compared with {roles.pred[0]!r} on the same rows, with paired "
+            "standard errors."
+        )
+    return " ".join(said)

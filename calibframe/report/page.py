@@ -1,0 +1,112 @@
+"""One self-contained HTML page about a Calibration."""
+
+import base64
+import io
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import pandas as pd
+
+from calibframe.containers.base import Source
+from calibframe.containers.results import as_frame
+from calibframe.core.errors import CalibrationError, CalibrationWarning
+from calibframe.core.roles import MODEL, Names, as_names
+from calibframe.jobs.terms import SUMMARY_TERMS
+from calibframe.plot import forest
+from calibframe.plot.arrangement import MAX_FACETS
+from calibframe.plot.estimates import MAX_ROWS
+from calibframe.report import narrative, tables
+
+if TYPE_CHECKING:
+    from calibframe.calibration import Calibration
+
+MAX_GROUPS = 2000
+_TERMS = (*SUMMARY_TERMS, "ici")
+_FOREST_TERMS = ("oe_ratio", "citl", "slope", "auc")
+_DPI = 130
+
+
+def _image(grid: Any) -> dict[str, Any]:
+    from matplotlib.pyplot import close
+
+    buffer = io.BytesIO()
+    grid.figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
+    close(grid.figure)
+    width = round(96 * grid.figure.get_figwidth())
+    return {"data": base64.b64encode(buffer.getvalue()).decode(), "width": width}
+
+
+def _pooled(
+    cal: "Calibration[Any]", source: Source, summary: pd.DataFrame, over: Names
+) -> tuple[tuple[Any, ...], pd.DataFrame | None, str]:
+    """The keys pooled over and the pooled table; or else why there is none."""
+    if over is not None:
+        names = as_names("over", over)
+        return names, as_frame(cal.pool(names)) if names else None, ""
+    names = source.roles.by
+    if len(names) != 1 or summary[names[0]].nunique() < 3:
+        return (), None, ""
+    try:
+        return names, as_frame(cal.pool(names)), ""
+    except CalibrationError:
+        return (), None, "The groups share clusters or outcomes, so they are not pooled."
+
+
+def _sections(
+    cal: "Calibration[Any]", source: Source, summary: pd.DataFrame, over: Names
+) -> dict[str, Any]:
+    roles, keys = source.roles, source.keys
+    over, pooled, why_not = _pooled(cal, source, summary, over)
+    is_compared = len(roles.pred) > 1
+    per_group = summary.iloc[:: len(roles.pred)]
+    page: dict[str, Any] = {
+        "totals": {name: f"{per_group[name].sum():,}" for name in ("n", "events", "n_missing")},
+        "level": f"{100 * roles.confidence:g}%",
+        "counts": tables.counts(summary, keys, bool(roles.cluster)),
+        "performance": tables.performance(summary, keys, _TERMS),
+        "pooled": None if pooled is None else tables.pooled(pooled, keys),
+        "not_pooled": why_not,
+        "differences": tables.differences(as_frame(cal.compare()), keys) if is_compared else None,
+        "reference": roles.pred[0],
+        "findings": tables.findings(as_frame(cal.check()), keys),
+        "methods": narrative.methods(roles, over, is_compared),
+        "most_facets": MAX_FACETS,
+    }
+    page |= dict.fromkeys(("reliability", "net_benefit", "forest"))
+    if len(per_group) <= MAX_FACETS:
+        page["reliability"] = _image(cal.plot.reliability())
+        page["net_benefit"] = _image(cal.plot.net_benefit())
+    if 1 < len(summary) <= MAX_ROWS - 2 * len(roles.pred):
+        along = [key for key in keys if key != MODEL] or None
+        is_whole = set(over) == set(along or ())
+        table = cal.metrics(_FOREST_TERMS)
+        page["forest"] = _image(
+            forest(
+                table, over=along, pooled=pooled if is_whole else None, confidence=roles.confidence
+            )
+        )
+    return page
+
+
+def write(cal: "Calibration[Any]", source: Source, path: Path, title: str, over: Names) -> Path:
+    summary = as_frame(cal.summary(_TERMS))
+    if not 0 < len(summary) <= MAX_GROUPS:
+        raise CalibrationError(
+            f"A report takes from 1 to {MAX_GROUPS:,} groups and models, and there are "
+            f"{len(summary):,}. Select some, or use coarser groups."
+        )
+    with warnings.catch_warnings():
+        # The summary has already given them.
+        warnings.simplefilter("ignore", CalibrationWarning)
+        sections = _sections(cal, source, summary, over)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("calibframe.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    html = environment.get_template("page.html").render(title=title, **sections)
+    path.expanduser().write_text(html, encoding="utf-8")
+    return path
