@@ -102,7 +102,8 @@ def true_risk(p, truth):
 
 
 def _normal_grid(n):
-    return ndtri((np.arange(n) + 0.5) / n)
+    grid = ndtri((np.arange(n) + 0.5) / n)
+    return grid / grid.std()
 
 
 @cache

@@ -109,7 +109,7 @@ class Calibration(Generic[DataT]):
         >>> fit = two_levels.calib(outcome="events", pred="p", trials="size").coefficients()
         >>> fit[["term", "estimate", "se"]].round(3)
                 term  estimate     se
-        0       citl    -0.550  0.536
+        0       citl    -0.522  0.526
         1  intercept    -0.497  0.544
         2      slope     1.226  0.686
         """

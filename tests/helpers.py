@@ -87,11 +87,16 @@ def term(table, name, column="estimate"):
     return value
 
 
-def assert_same(found, expected, rtol=1e-7, **options):
+def assert_same(found, expected, rtol=1e-7, atol=1e-9, **options):
     pd.testing.assert_frame_equal(
         found.reset_index(drop=True),
         expected.reset_index(drop=True),
         rtol=rtol,
-        atol=1e-9,
+        atol=atol,
         **options,
     )
+
+
+def refuse_to_compute(*_, **__):
+    """A dask scheduler for work that must stay lazy."""
+    raise AssertionError("computed early")

@@ -9,7 +9,7 @@ import xarray as xr
 
 import calibframe
 import calibframe.dask
-from tests.helpers import DESIGNS, METHODS, assert_same, assess, simulated
+from tests.helpers import DESIGNS, METHODS, assert_same, assess, refuse_to_compute, simulated
 
 ACROSS_GROUPS = {
     "adjusted": lambda cal: cal.tests("holm"),
@@ -25,10 +25,6 @@ CONTRACT_DESIGNS = {
     "survey": {"cluster": "site", "weights": "w"},
     "censored": DESIGNS["censored"],
 }
-
-
-def refuse_to_compute(*_, **__):
-    raise AssertionError("computed early")
 
 
 @pytest.fixture(scope="module")

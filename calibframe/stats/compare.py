@@ -35,7 +35,11 @@ def comparison_table(
             codes = status.flag(codes, (True, failed))
         else:
             se, dof = _paired_variance(first, second)
-        difference = Estimate(first.value - second.value, codes, ideal=0)
+        # Fits agree only to the solver's precision, and so does their paired standard error.
+        same = np.isclose(first.value, second.value, rtol=1e-9, atol=1e-12)
+        difference = Estimate(
+            np.where(same & (codes == status.OK), 0, first.value - second.value), codes, ideal=0
+        )
         slots.append(wald_fields(difference, se, dof, level.settings.confidence) | counts)
     return Table.from_slots(slots)
 

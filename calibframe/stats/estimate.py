@@ -81,7 +81,8 @@ def wald_fields(estimate: Estimate, se: Array, dof: Array, confidence: float) ->
     value, scale = estimate.value, estimate.scale
     codes = status.flag(estimate.status, (np.isnan(se), status.ONE_CLUSTER))
     se, dof = status.where_ok(codes, se), status.where_ok(codes, dof)
-    centre, spread = scale.link(value), np.where(se == 0, 0, se / scale.stretch(value))
+    centre, stretch = scale.link(value), scale.stretch(value)
+    spread = np.where((se == 0) | (stretch == 0), 0 * se, se / stretch)
     margin = critical_value(confidence, dof) * spread
     p_value = np.full(se.shape, np.nan)
     if estimate.ideal is not None:

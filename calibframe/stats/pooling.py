@@ -107,8 +107,9 @@ def _pool_term(
             if name != "estimate":
                 fields[name] = np.clip(fields[name], *bounds)
         fields["se"] = fields["se"] * scale.stretch(fields["estimate"])
+    codes = np.where(kept.sizes < 3, status.TOO_FEW_GROUPS, status.OK)
     return fields | {
         "n_groups": kept.sizes.astype(np.int64),
         "n_excluded": (studies.sizes - kept.sizes).astype(np.int64),
-        "status": np.where(kept.sizes < 3, status.TOO_FEW_GROUPS, status.OK),
+        "status": status.flag(codes, (np.isnan(fields["estimate"]), status.NOT_CONVERGED)),
     }

@@ -88,7 +88,7 @@ class Influence(Generic[T]):
             sums = joined.total(lambda each: _jackknife_totals(each, information, contrasts))
             factor = (several - 1) / several
             dof = [_satterthwaite(sums, j, totals) for j in range(len(contrasts))]
-            dof = [np.minimum(np.maximum(each, 1), several - 1) for each in dof]
+            dof = [np.minimum(np.fmax(each, 1), several - 1) for each in dof]
             return Variance(symmetric.rows(list(sums["squares"] * factor)), dof, factor)
 
         factor = several / (several - 1)

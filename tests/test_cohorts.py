@@ -1,0 +1,114 @@
+"""Pooling and comparison."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import stats
+from scipy.special import expit, logit
+
+import calibframe
+from calibframe import CalibrationError
+from tests.helpers import assert_same, assess, simulated, term
+
+DATA = simulated(2400, seed=8, groups=6)
+
+
+def test_sites_can_share_tables_as_csv():
+    cal = assess(DATA, pred=["q", "p"], by="g", cluster="site")
+    shared = pd.read_csv(io.StringIO(cal.metrics(["oe_ratio", "slope", "auc"]).to_csv()))
+    assert_same(calibframe.pool(shared, "g"), cal.pool("g", ["oe_ratio", "slope", "auc"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "link", "inverse", "stretch"),
+    [("oe_ratio", np.log, np.exp, lambda x: x), ("auc", logit, expit, lambda x: x * (1 - x))],
+)
+def test_pooling_scales(name, link, inverse, stretch):
+    table = assess(DATA, by="g").metrics(name)
+    linked = table.assign(
+        term="other", estimate=link(table["estimate"]), se=table["se"] / stretch(table["estimate"])
+    )
+    ends = ["estimate", "lower", "upper", "pi_lower", "pi_upper"]
+    assert_same(calibframe.pool(table, "g")[ends], inverse(calibframe.pool(linked, "g")[ends]))
+
+
+def test_excluded_groups_are_counted_and_too_few_get_a_status():
+    data = DATA.assign(y=DATA["y"].where(DATA["g"] != "a", 0))
+    found = assess(data, by="g").pool("g", "slope").iloc[0]
+    assert found[["n_groups", "n_excluded", "status"]].tolist() == [5, 1, "ok"]
+    found = assess(data[data["g"] < "d"], by="g").pool("g", "slope").iloc[0]
+    assert found["status"] == "too_few_groups"
+    assert np.isnan(found["pi_lower"])
+
+
+def test_dependent_or_repeated_groups_are_refused():
+    doses = calibframe.datasets.simulate_doses(100)
+    cal = doses.calib(outcome="outcome", pred=["risk", "true_risk"], by="dose", cluster="patient")
+    for call in (
+        lambda: cal.pool("dose"),
+        lambda: cal.pool_curve("dose"),
+        lambda: cal.pool("model"),
+    ):
+        with pytest.raises(CalibrationError, match=r"compare\(\).*by=None"):
+            call()
+    table = assess(DATA, by="g").coefficients()
+    with pytest.raises(CalibrationError, match="several rows"):
+        calibframe.pool(pd.concat([table, table]), "g")
+    with pytest.raises(CalibrationError, match="n_boot"):
+        assess(DATA, by="g").pool("g", "ici")
+
+
+def test_no_cohort_counts_outside_its_range():
+    data = DATA[(DATA["g"] > "b") | (DATA["p"] < 0.5)]
+    found = assess(data, by="g").pool_curve("g", at=[0.3, 0.6, 0.9999])
+    assert found["n_groups"].tolist() == [6, 4, 0]
+    assert found["status"].tolist() == ["ok", "ok", "too_few_groups"]
+
+
+def test_models_are_paired_by_row():
+    found = assess(DATA, pred=["p", "q"]).compare(reference="q", terms="brier").iloc[0]
+    gain = (DATA["y"] - DATA["p"]) ** 2 - (DATA["y"] - DATA["q"]) ** 2
+    assert found[["model", "reference"]].tolist() == ["p", "q"]
+    assert found[["estimate", "se"]].tolist() == approx([gain.mean(), stats.sem(gain)])
+
+
+def test_doses_are_paired_through_their_patients():
+    doses = calibframe.datasets.simulate_doses(300, (50, 100))
+    cal = doses.calib(outcome="outcome", pred="risk", by="dose", cluster="patient")
+    found = cal.compare("dose", terms="observed").iloc[0]
+    wide = doses.pivot(index="patient", columns="dose", values="outcome")
+    assert found["p_value"] == approx(stats.ttest_rel(wide[100], wide[50]).pvalue)
+    resampled = cal.compare("dose", terms="observed", n_boot=2000).iloc[0]
+    assert resampled["se"] == approx(found["se"], rel=0.06)
+
+
+def test_independent_groups_add_their_variances():
+    cal = assess(DATA, by="g")
+    each = cal.metrics("slope")
+    assert cal.compare("g", terms="slope")["se"].tolist() == approx(
+        np.hypot(each["se"][1:], each["se"][0])
+    )
+
+
+def test_a_shift_changes_neither_slope_nor_auc():
+    found = assess(DATA.assign(q=expit(logit(DATA["p"]) + 0.5)), pred=["p", "q"]).compare()
+    assert term(found, "citl") == approx(-0.5)
+    assert [term(found, each, "p_value") for each in ("slope", "auc")] == [1, 1]
+
+
+def test_a_family_without_its_reference_keeps_its_rows():
+    data = DATA.assign(half=DATA.index % 2).query("g != 'a' or half == 1")
+    found = assess(data, by=["g", "half"]).compare("half", 0, "slope")
+    assert found["status"].tolist() == ["empty"] + ["ok"] * 5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({}, "over='model'"), ({"over": "g", "reference": "z"}, "'z' is not a level")],
+)
+def test_bad_comparisons(options, message):
+    with pytest.raises(CalibrationError, match=message):
+        assess(DATA, by="g").compare(**options)
