@@ -88,8 +88,8 @@ def test_one_panel_into_the_users_figure(kind):
     assert plt.get_fignums() == [figure.number]
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.filterwarnings("ignore::calibframe.CalibrationWarning")
+@pytest.mark.filterwarnings("error")
 @every_kind
 def test_groups_that_cannot_be_estimated_stay_and_say_why(kind):
     data = pd.concat([degenerate_groups(3, 7), pd.DataFrame({"g": [7], "y": 1, "c": 1})])

@@ -105,3 +105,9 @@ def test_uniform_edges_are_right_closed_in_the_columns_own_precision():
 def test_no_events_get_an_exact_bound():
     found = rows(np.full(40, 0.1), 0).metrics("oe_ratio").iloc[0]
     assert found[["estimate", "lower", "upper"]].tolist() == approx([0, 0, -np.log(0.025) / 4])
+
+
+def test_no_events_leave_the_difference_uncertain():
+    found = rows(np.full(40, 0.02), 0).metrics(["observed", "difference"])
+    assert term(found, "difference", "upper") == approx(term(found, "observed", "upper") - 0.02)
+    assert term(found, "difference", "p_value") == approx(2 * 0.98**40)

@@ -12,12 +12,15 @@ from calibframe.core.sample import Sample
 from calibframe.core.schema import IDEALS
 from calibframe.stats.draws import Resampler, replicate
 from calibframe.stats.estimate import critical_value
-from calibframe.stats.inversion import GapProfile, inverted_interval
+from calibframe.stats.gap_noise import GapProfile, noise_sizes
 from calibframe.stats.proportion import observed_rate
 from calibframe.stats.terms import TERMS, Evaluator, Options
 
 # If more draws than this have no estimate, the rest are no fair sample.
 MOST_FAILED = 0.1
+# A draw has twice the data's noise variance, and an isotonic fit's optimism grows only as the
+# 2/3 power of that. So the draws show just this share of the bias.
+_BIAS_SEEN = {"binned": 1.0, "isotonic": 2 ** (2 / 3) - 1}
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,10 @@ def _blank(code: np.int8) -> dict[str, float]:
     return dict.fromkeys(("se", "lower", "upper", "p_value", "dof"), np.nan) | {"status": int(code)}
 
 
+def _quantile(draws: Array, level: float) -> float:
+    return float(np.quantile(draws, level, method="weibull"))
+
+
 def _one_group(
     group: Sample,
     names: Sequence[str],
@@ -101,7 +108,7 @@ def _one_group(
     values = term_values(names, options)
     profiles = {
         needs: GapProfile(group, options, from_bins=needs == "bins")
-        for needs in {TERMS[name].needs for name in names if TERMS[name].bootstrap == "inversion"}
+        for needs in {TERMS[name].needs for name in names if TERMS[name].bias == "gap"}
     }
 
     def evaluate(drawn: Sample) -> Fields:
@@ -117,15 +124,19 @@ def _one_group(
             found.append(_blank(code))
             continue
         deviations = widening * (replicates - estimate)
-        low, high = np.quantile(deviations, [tail, 1 - tail], method="weibull")
-        lower, upper = estimate + low, estimate + high
-        if term.bootstrap == "basic":
-            lower, upper = estimate - high, estimate - low
-        elif term.bootstrap == "inversion":
-            original = profiles[term.needs].of(group)
-            lower, upper = inverted_interval(
-                name, estimate, original, drawn[term.needs], widening, tail
-            )
+        lower, upper = (
+            estimate + _quantile(deviations, tail),
+            estimate + _quantile(deviations, 1 - tail),
+        )
+        if term.bias != "none":
+            shift = replicates.mean() - estimate
+            reach = _quantile(deviations - deviations.mean(), 1 - tail)
+            if term.bias == "gap":
+                noise = noise_sizes(name, profiles[term.needs].of(group), drawn[term.needs])
+                lower, upper = estimate - widening * _quantile(noise, 1 - tail), estimate + reach
+            else:
+                centre = estimate - shift / _BIAS_SEEN[term.bias]
+                lower, upper = centre - reach, centre + reach
         p_value = np.nan
         if name in IDEALS:
             p_value = share_beyond(deviations, IDEALS[name] - estimate, both=True)

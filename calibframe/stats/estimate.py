@@ -28,6 +28,16 @@ LOGIT = Scale(logit, expit, lambda value: value * (1 - value))
 BELOW_ONE = Scale(lambda value: -np.log1p(-value), lambda x: -np.expm1(-x), lambda value: 1 - value)
 
 
+def logit_between(low: Array, high: float) -> Scale:
+    """The logit scale of something that lies between two bounds."""
+    width = high - low
+    return Scale(
+        lambda value: logit(np.clip((value - low) / width, 0, 1)),
+        lambda x: low + width * expit(x),
+        lambda value: np.maximum((value - low) * (high - value) / width, 0),
+    )
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A value for each group. Its variance is only computed when asked for."""
@@ -91,8 +101,8 @@ def wald_fields(estimate: Estimate, se: Array, dof: Array, confidence: float) ->
     return {
         "estimate": value,
         "se": se,
-        "lower": np.minimum(scale.inverse(centre - margin), value),
-        "upper": np.maximum(scale.inverse(centre + margin), value),
+        "lower": np.where(margin == 0, value, np.minimum(scale.inverse(centre - margin), value)),
+        "upper": np.where(margin == 0, value, np.maximum(scale.inverse(centre + margin), value)),
         "p_value": p_value,
         "dof": dof,
         "status": codes,

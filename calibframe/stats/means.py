@@ -34,7 +34,7 @@ def outcome_mean(sample: Sample, values: Callable[[Block], Array]) -> Estimate:
 
 def risks(sample: Sample) -> dict[str, Estimate]:
     observed, predicted = sample.observed, sample.predicted
-    ratio = observed / predicted
+    ratio, rate = observed / predicted, observed_rate(sample)
 
     def outcome_score(block: Block) -> Array:
         return block.score(block.y - block.groups.spread(observed))
@@ -72,17 +72,31 @@ def risks(sample: Sample) -> dict[str, Estimate]:
             p_value=np.minimum(2 * np.exp(-expected), 1),
         )
 
+    def difference_inference(estimate: Estimate, confidence: float) -> Fields:
+        # With one class the residuals show none of the outcome's variance; the rate's interval does.
+        fields, one_class = wald(estimate, confidence), sample.class_status == status.ONE_CLASS
+        if not one_class.any():
+            return fields
+        bounds = rate.fields(confidence)
+        lower = np.minimum(fields["lower"], bounds["lower"] - predicted)
+        upper = np.maximum(fields["upper"], bounds["upper"] - predicted)
+        chance_of_none = (1 - np.abs(estimate.value)) ** sample.effective_n
+        p_value = np.maximum(fields["p_value"], np.minimum(2 * chance_of_none, 1))
+        return overwrite(fields, one_class, lower=lower, upper=upper, p_value=p_value)
+
     ratio_status = status.flag(
         sample.status, (observed == 0, status.ONE_CLASS), (predicted == 0, status.CONTRADICTED)
     )
     replace = dataclasses.replace
     return {
-        "observed": observed_rate(sample),
+        "observed": rate,
         "predicted": replace(
             with_influence(predicted, sample.pred_status, predicted_equation), scale=LOGIT
         ),
         "difference": replace(
-            with_influence(observed - predicted, sample.status, difference_equation), ideal=0
+            with_influence(observed - predicted, sample.status, difference_equation),
+            ideal=0,
+            inference=difference_inference,
         ),
         "oe_ratio": replace(
             with_influence(ratio, ratio_status, ratio_equation),

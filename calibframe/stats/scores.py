@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields
+from calibframe.core.arrays import Array, Fields, times
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.stats.estimate import BELOW_ONE, LOG, LOGIT, Estimate
@@ -67,7 +67,13 @@ def brier_scores(sample: Sample) -> dict[str, Estimate]:
         residual = block.y * spread(ratio * (1 - 2 * rate))
         residual += spread(ratio * rate**2)
         residual -= squared_error(block)
-        return Equation(block, [block.score(residual)], [block.filled(block.outcome_weight)])
+        weight = block.filled(block.outcome_weight)
+        # With rare events a few high risks carry the variance, which leaves few degrees of freedom.
+        noise = None
+        if block.settings.vcov == "jackknife":
+            jump = spread(ratio * (1 - 2 * rate)) - (1 - 2 * block.p)
+            noise = [times(weight, block.subject_weight) * jump**2 * binomial_variance(block.p)]
+        return Equation(block, [block.score(residual)], [weight], noise)
 
     influence = Influence(sample, sample.parts, skill_equation, [[1 / variance]])
     return {

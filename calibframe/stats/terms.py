@@ -44,8 +44,9 @@ class Term:
     family: Callable[[Evaluator], Estimates]
     #: What it needs beyond totals: ``"ranks"`` always, or for ``"bins"`` that follow the data.
     needs: Literal["totals", "bins", "ranks"] = "totals"
-    #: How a bootstrap interval is built. All but ``"percentile"`` allow for an upward bias.
-    bootstrap: Literal["percentile", "basic", "inversion"] = "percentile"
+    #: The upward bias that its bootstrap interval must allow for: that of a ``"binned"`` or an
+    #: ``"isotonic"`` fit to the same rows, or that of the size of a noisy ``"gap"``.
+    bias: Literal["none", "binned", "isotonic", "gap"] = "none"
     has_variance: bool = True
     bounds: tuple[float, float] = (0, 1)
     pooling: Scale = IDENTITY
@@ -92,8 +93,8 @@ def _of_sample(family: Callable[[Sample], Estimates]) -> Callable[[Evaluator], E
 _ANY, _POSITIVE = (-np.inf, np.inf), (0, np.inf)
 _risks, _line = _of_sample(means.risks), _of_sample(logistic.intercept_and_slope)
 _log_scores = _of_sample(scores.log_scores)
-_CURVE_ERROR = Term(_curve_errors, "ranks", "inversion", False, tail="upper")
-_BIN_ERROR = Term(_bin_errors, "bins", "inversion", False, tail="upper")
+_CURVE_ERROR = Term(_curve_errors, "ranks", "gap", False, tail="upper")
+_BIN_ERROR = Term(_bin_errors, "bins", "gap", False, tail="upper")
 
 TERMS: dict[str, Term] = {
     "observed": Term(_risks),
@@ -104,8 +105,8 @@ TERMS: dict[str, Term] = {
     "intercept": Term(_line, bounds=_ANY),
     "slope": Term(_line, bounds=_ANY),
     "brier": Term(_brier_scores),
-    "reliability": Term(_brier_components, "ranks", "basic", False, tail="upper"),
-    "resolution": Term(_brier_components, "ranks", "basic", False),
+    "reliability": Term(_brier_components, "ranks", "isotonic", False, tail="upper"),
+    "resolution": Term(_brier_components, "ranks", "isotonic", False),
     "uncertainty": Term(_brier_scores),
     "brier_skill": Term(_brier_scores, bounds=(-np.inf, 1)),
     "log_loss": Term(_log_scores, bounds=_POSITIVE),
@@ -116,12 +117,12 @@ TERMS: dict[str, Term] = {
 DEFAULT_TERMS = tuple(TERMS)
 TERMS |= {
     "log_loss_reliability": Term(
-        _log_loss_components, "ranks", "basic", False, _POSITIVE, tail="upper"
+        _log_loss_components, "ranks", "isotonic", False, _POSITIVE, tail="upper"
     ),
-    "log_loss_resolution": Term(_log_loss_components, "ranks", "basic", False, _POSITIVE),
+    "log_loss_resolution": Term(_log_loss_components, "ranks", "isotonic", False, _POSITIVE),
     "log_loss_uncertainty": Term(_log_scores),
-    "binned_reliability": Term(_binned_components, "bins", "basic", False, tail="upper"),
-    "binned_resolution": Term(_binned_components, "bins", "basic", False),
+    "binned_reliability": Term(_binned_components, "bins", "binned", False, tail="upper"),
+    "binned_resolution": Term(_binned_components, "bins", "binned", False),
     "within_variance": Term(_binned_components, "bins", has_variance=False),
     "within_covariance": Term(_binned_components, "bins", has_variance=False, bounds=(-1, 1)),
 }

@@ -1,5 +1,6 @@
 """Means over the rows on one side of a cut-off: net benefit and cumulative differences."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -10,17 +11,16 @@ from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
 from calibframe.stats.coarse import coarsened, merged
 from calibframe.stats.curves.base import distinct_first, in_batches
+from calibframe.stats.estimate import Estimate, logit_between
 from calibframe.stats.means import outcome_mean
 from calibframe.stats.quantiles import pred_quantiles
 
 CUMULATIVE_POINTS = 100
 
 
-def _means(sample: Sample, values: Callable[[Block, Array], Array], cut_offs: Array) -> Fields:
+def _at_cut_offs(sample: Sample, estimate: Callable[[Array], Estimate], cut_offs: Array) -> Fields:
     def compute(some: Array) -> Fields:
-        return outcome_mean(sample, lambda block: values(block, some)).fields(
-            sample.settings.confidence
-        )
+        return estimate(some).fields(sample.settings.confidence)
 
     # A batch is sized for one piece. On dask each batch is a pass, so there are few of them.
     rows = sample.sizes.sum() // len(sample.parts.items)
@@ -40,10 +40,14 @@ def net_benefit_table(sample: Sample, thresholds: Array) -> Table:
     if sample.settings.plain:
         sample = Sample(sample.parts.map(between_thresholds), sample.settings, sample.n_missing)
 
-    def benefit(block: Block, some: Array) -> Array:
-        return np.asarray((block.p >= some[:, :1]) * np.where(block.y, 1, -some[:, 1:]))
+    def benefit(some: Array) -> Estimate:
+        cut_off, cost = some[:, :1], some[:, 1:]
+        mean = outcome_mean(
+            sample, lambda block: (block.p >= cut_off) * np.where(block.y, 1, -cost)
+        )
+        return dataclasses.replace(mean, scale=logit_between(-cost, 1))
 
-    fields = _means(sample, benefit, np.column_stack([given, odds]))
+    fields = _at_cut_offs(sample, benefit, np.column_stack([given, odds]))
     return Table.from_grid(
         fields | {"treat_all": sample.observed - (1 - sample.observed) * odds[:, None]}
     )
@@ -61,12 +65,14 @@ def cumulative_table(sample: Sample) -> Table:
         groups.pick(groups.cumsum(block.filled(block.pred_weight)), ends - 1)
         / sample.totals["pred_weight"]
     )
-    rows = coarsened(block, also_at=ends)
+    rows = Sample.of(coarsened(block, also_at=ends))
 
-    def residual(block: Block, some: Array) -> Array:
-        return np.asarray((block.p <= block.groups.spread(some)) * (block.y - block.p))
+    def difference(some: Array) -> Estimate:
+        return outcome_mean(
+            rows, lambda block: (block.p <= block.groups.spread(some)) * (block.y - block.p)
+        )
 
     keep = np.isfinite(at)
     keep[0] = True
-    fields = _means(Sample.of(rows), residual, at)
+    fields = _at_cut_offs(rows, difference, at)
     return Table.from_grid(fields | {"at": at, "share": np.minimum(share, 1)}, keep)

@@ -1,8 +1,8 @@
-"""Intervals for calibration errors, by inverting a bootstrap test.
+"""How much of a calibration error could be noise.
 
 An error such as the ICI is a size of the gap between curve and diagonal, so noise inflates it.
-Suppose that the true gap is the observed one times a factor. Adding the bootstrap's noise to it
-shows which errors would then be observed; the interval holds the factors that fit the data.
+By the triangle inequality it exceeds the true error by at most the size of the noise itself,
+which the bootstrap shows: the gap in a draw, minus the gap in the data.
 """
 
 import numpy as np
@@ -17,7 +17,6 @@ from calibframe.stats.quantiles import pred_quantiles
 from calibframe.stats.terms import Options
 
 _SUPPORT_POINTS = 50
-_FACTORS = 17
 _SAME_AS = {"ece": "ici", "mce": "emax"}
 
 
@@ -46,26 +45,9 @@ class GapProfile:
         return np.array([np.where(mass > 0, gap, np.nan), mass])
 
 
-def inverted_interval(
-    name: str, estimate: float, original: Array, drawn: Array, widening: float, tail: float
-) -> tuple[float, float]:
-    gap = np.nan_to_num(original[0])
+def noise_sizes(name: str, original: Array, drawn: Array) -> Array:
+    """For each draw, the error measure of its departure from the data's own gap."""
     kept = np.isfinite(drawn[0]).any(axis=0)
-    noise, mass = widening * np.nan_to_num(drawn[0][:, kept] - gap), drawn[1][:, kept]
-
-    def error(gaps: Array, masses: Array) -> Array:
-        columns = Segments(np.arange(gaps.shape[1] + 1) * len(gaps))
-        return error_summaries(columns, gaps.T.ravel(), masses.T.ravel())[_SAME_AS.get(name, name)]
-
-    observed, reach = error(gap, original[1])[0], np.quantile(error(noise, mass), 1 - tail)
-    if observed <= 1e-9 * reach or reach == 0:
-        return 0.0 if reach else estimate, estimate + reach
-    width = 2 * reach / observed
-    factors = np.linspace(max(1 - width, 0), 1 + width, _FACTORS)
-    ranges = [
-        np.quantile(error(factor * gap + noise, mass), [tail, 1 - tail]) for factor in factors
-    ]
-    low, high = np.maximum.accumulate(ranges).T
-    return estimate * np.interp(observed, high, factors), estimate * np.interp(
-        observed, low, factors
-    )
+    noise, mass = np.nan_to_num(drawn[0][:, kept] - np.nan_to_num(original[0])), drawn[1][:, kept]
+    columns = Segments(np.arange(noise.shape[1] + 1) * len(noise))
+    return error_summaries(columns, noise.T.ravel(), mass.T.ravel())[_SAME_AS.get(name, name)]
