@@ -9,6 +9,6 @@ def publish(name, table, save=True):
     print(f"\n{name}\n{table.to_string(index=False)}", flush=True)
     if save:
         rows = [table.columns, ["---"] * table.shape[1], *table.itertuples(index=False)]
-        RESULTS.mkdir(exist_ok=True)
+        RESULTS.mkdir(parents=True, exist_ok=True)
         text = "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows)
         (RESULTS / f"{name}.md").write_text(text, encoding="utf-8")

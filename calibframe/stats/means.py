@@ -73,7 +73,7 @@ def risks(sample: Sample) -> dict[str, Estimate]:
         )
 
     def difference_inference(estimate: Estimate, confidence: float) -> Fields:
-        # With one class the residuals show none of the outcome's variance; the rate's interval does.
+        # With one class the residuals hide the outcome's variance; the rate's interval shows it.
         fields, one_class = wald(estimate, confidence), sample.class_status == status.ONE_CLASS
         if not one_class.any():
             return fields
