@@ -56,7 +56,8 @@ def encode(column: Column, name: Hashable = None, is_cluster: bool = False) -> C
         low, high = int(values.min()), int(values.max())
         most = 1 << 31 if is_cluster else max(len(values) // 4, 256)
         if low >= 0 and high < most:
-            return Codes(values.astype(np.int64) if values.dtype == np.uint64 else values, high + 1)
+            # Narrow codes are quicker to put in order.
+            return Codes(values.astype(np.int32, copy=False), high + 1)
         if high - low < most and high < 1 << 63:
             return Codes(values.astype(np.int64, copy=False) - low, high - low + 1)
     codes, distinct = factorized(column)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Fields: TypeAlias = dict[str, Array]
 
-# Large enough to hide NumPy's call overhead, small enough to stay in cache.
-BLOCK_ROWS = 1 << 17
+# Large enough that threads seldom wait for the interpreter, small enough to stay in cache.
+BLOCK_ROWS = 1 << 18
 
 
 def times(values: Array, factor: Array | None) -> Array:
@@ -21,6 +21,13 @@ def times(values: Array, factor: Array | None) -> Array:
 def product(first: Array | None, second: Array | None) -> Array | None:
     """Multiply two optional factors."""
     return second if first is None else times(first, second)
+
+
+def gather(values: Array, rows: Array | slice) -> Array:
+    """``values[rows]`` for positions known to be valid; unchecked, it lets other threads run."""
+    if isinstance(rows, slice) or not values.flags.c_contiguous:
+        return np.asarray(values[rows])
+    return values.take(rows, mode="clip")
 
 
 def logit(p: Array) -> Array:
@@ -39,8 +46,8 @@ def changes(values: Array) -> Array:
 
 
 def batches(n_items: int, rows_each: int) -> Iterator[slice]:
-    """Slice items that each cost ``rows_each`` rows into batches of about one block."""
-    size = max(1, BLOCK_ROWS // max(rows_each, 1))
+    """Slice items that each cost ``rows_each`` rows into batches of about half a block."""
+    size = max(1, BLOCK_ROWS // 2 // max(rows_each, 1))
     for start in range(0, n_items, size):
         yield slice(start, min(start + size, n_items))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import Array, changes, product, times
+from calibframe.core.arrays import Array, changes, gather, product, times
 from calibframe.core.cached import cached
 from calibframe.core.censoring import Censoring
 from calibframe.core.segments import Segments, sort_keys
@@ -72,7 +72,7 @@ class Block:
     def take(self, rows: Array | slice, groups: Segments, **changed: Any) -> "Block":
         for name in ("y", "p", *_OPTIONAL):
             if name not in changed and (values := getattr(self, name)) is not None:
-                changed[name] = values[rows]
+                changed[name] = gather(values, rows)
         return self.replace(groups=groups, **changed)
 
     def select(self, chosen: Array) -> "Block":

@@ -56,6 +56,16 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix="calibframe")
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large, untouched array, as any big NumPy expression would.
+
+    glibc then keeps a block's memory for the next block instead of returning it to the system,
+    which would cost a third of the time in page faults.
+    """
+    np.empty(31 << 20, dtype=np.uint8)
+
+
 @contextmanager
 def serial() -> Iterator[None]:
     """Stay on this thread, as a task should when something else does the scheduling."""
@@ -70,6 +80,7 @@ def serial() -> Iterator[None]:
 
 def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     """Map on the thread pool, in order. Nested calls run on their own thread."""
+    _keep_freed_memory()
     if len(items) < 2 or _serial.get() or n_threads() == 1:
         with np.errstate(all="ignore"):
             return [function(item) for item in items]

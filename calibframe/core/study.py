@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import BLOCK_ROWS, Array, changes, stable_sort
+from calibframe.core.arrays import BLOCK_ROWS, Array, changes, gather, stable_sort
 from calibframe.core.block import Block, Settings
 from calibframe.core.cached import cached
 from calibframe.core.families import Families
@@ -91,9 +91,11 @@ class Study:
 
     def block(self, rows: Array | slice, groups: Segments, model: int) -> Block:
         p = self.cases.preds[model]
-        columns: dict[str, Any] = {name: each[rows] for name, each in self.cases.columns.items()}
+        columns: dict[str, Any] = {
+            name: gather(each, rows) for name, each in self.cases.columns.items()
+        }
         settings = settings_for(self.roles, p.dtype)
-        return Block(settings, groups, p=p[rows].astype(np.float64, copy=False), **columns)
+        return Block(settings, groups, p=gather(p, rows).astype(np.float64, copy=False), **columns)
 
     def sample(self, chosen: Array, model: int, divide: bool = False) -> Sample:
         rows, groups = self.rows(chosen)
@@ -196,7 +198,7 @@ def _spans(costs: Array) -> list[slice]:
     if not len(costs):
         return []
     # Equal blocks, in an even number, keep the last thread from working alone.
-    n_blocks = 1 if ends[-1] <= BLOCK_ROWS // 2 else 2 * -(-ends[-1] // (2 * BLOCK_ROWS))
+    n_blocks = 1 if ends[-1] <= BLOCK_ROWS // 4 else 2 * -(-ends[-1] // (2 * BLOCK_ROWS))
     first = changes((ends - costs / 2) * n_blocks // ends[-1])
     large = costs > BLOCK_ROWS
     first |= large

@@ -1,10 +1,13 @@
 """Sums over the independent units of each group: clusters, or else single trials."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy
 
 from calibframe.core.arrays import Array, changes, stable_sort, times
+from calibframe.core.cached import cached
 from calibframe.core.segments import Segments
 
 
@@ -34,23 +37,35 @@ class Clusters:
         if span * max(len(groups), 1) >= 1 << 62:
             distinct, dense = np.unique(labels, return_inverse=True)
             span = len(distinct)
-        pairs = dense if len(groups) == 1 else dense + groups.spread(np.arange(len(groups)) * span)
+        pairs = dense if len(groups) == 1 else groups.spread(np.arange(len(groups)) * span) + dense
         order, pairs = stable_sort(pairs, span * len(groups))
         first = changes(pairs)
         self._labels, self._order, self._first = labels, order, first
         self.groups = groups.masked(first)
-        position = first.astype(np.intp)
+        position = first.astype(np.int32 if len(labels) < 1 << 30 else np.int64)
         position[:1] = 0
         #: The unit of each row.
-        self.codes = np.empty(len(labels), dtype=np.intp)
-        self.codes[order.astype(np.intp, copy=False)] = position.cumsum(out=position)
+        self.codes = np.empty_like(position)
+        self.codes[order.astype(np.intp, copy=False)] = position.cumsum(
+            dtype=position.dtype, out=position
+        )
 
     @property
     def labels(self) -> Array:
         return np.asarray(self._labels[self._order[self._first]])
 
+    @cached
+    def _membership(self) -> Any:
+        n_rows = len(self.codes)
+        columns = np.ones(n_rows), self.codes, np.arange(n_rows + 1, dtype=self.codes.dtype)
+        return scipy.sparse.csc_array(columns, shape=(self.groups.n_rows, n_rows))
+
+    @cached
+    def _sizes(self) -> Array:
+        return self.sum(np.ones(len(self.codes)))
+
     def sum(self, values: Array) -> Array:
-        n_units = self.groups.n_rows
-        if values.ndim == 1:
-            return np.bincount(self.codes, values, n_units).astype(float, copy=False)
-        return np.stack([self.sum(each) for each in values])
+        if values.ndim == 1 and len(values) and values.strides == (0,):
+            return np.asarray(values[0] * self._sizes)
+        # Unlike bincount, a sparse product lets other threads run.
+        return np.ascontiguousarray((self._membership @ values.T).T)

@@ -29,8 +29,10 @@ def merged(block: Block, starts: Array) -> Block:
     return Block(block.settings, groups, y[kept], p[kept], count=count.ravel()[kept]).ranked
 
 
-def coarsened(block: Block, widest: Array | float = np.inf, also_at: Array | None = None) -> Block:
-    """A stand-in for a ranked block: no cell holds over 1/128 of a group's rows or range.
+def coarsened(
+    block: Block, widest: Array | float = np.inf, also_at: Array | None = None, cells: int = CELLS
+) -> Block:
+    """A stand-in for a ranked block: no cell holds over 1/``cells`` of a group's rows or range.
 
     Class means are kept, so a smoother's error is of second order in the width of a cell.
     ``also_at`` lists more rows that must start a cell. Blocks with weights, clusters or
@@ -42,9 +44,9 @@ def coarsened(block: Block, widest: Array | float = np.inf, also_at: Array | Non
     if not large.any():
         return merged(block, block.ties.starts) if 3 * len(block.ties) < len(block) else block
     lowest, highest = pred_range(block)
-    n_even = np.where(large, np.clip(np.ceil((highest - lowest) / widest), CELLS, 1 << 14), 1)
+    n_even = np.where(large, np.clip(np.ceil((highest - lowest) / widest), cells, 1 << 14), 1)
     even = lowest + (highest - lowest) * np.arange(n_even.max())[:, None] / n_even
-    edges = np.vstack([even, quantiles(groups, block.p, block.count, np.arange(1, CELLS) / CELLS)])
+    edges = np.vstack([even, quantiles(groups, block.p, block.count, np.arange(1, cells) / cells)])
     starts = groups.search(block.p, edges, "right")[:, large].ravel()
     if not large.all():
         ties = block.ties.starts

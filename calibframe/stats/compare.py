@@ -12,7 +12,7 @@ from calibframe.core.units import Units
 from calibframe.stats.bootstrap import Draws, design_dof, term_values, usable
 from calibframe.stats.draws import Resampler, replicate
 from calibframe.stats.estimate import Estimate, wald_fields
-from calibframe.stats.terms import Evaluator, Options
+from calibframe.stats.terms import Evaluator, Options, prepared
 
 
 def comparison_table(
@@ -24,6 +24,7 @@ def comparison_table(
     draws: Draws,
 ) -> Table:
     """Each term's difference; those in ``resampled`` get a bootstrap standard error."""
+    level, reference = (prepared(each, names, options) for each in (level, reference))
     ours, theirs = Evaluator(level, options), Evaluator(reference, options)
     booted = _bootstrap(level, reference, resampled, options, draws) if resampled else {}
     slots, counts = [], level.counts()

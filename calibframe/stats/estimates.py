@@ -11,7 +11,7 @@ from calibframe.core.schema import Table
 from calibframe.stats.bootstrap import Draws, bootstrap, share_beyond, term_values
 from calibframe.stats.draws import replicate
 from calibframe.stats.null_model import NullModel
-from calibframe.stats.terms import TERMS, Evaluator, Options
+from calibframe.stats.terms import TERMS, Evaluator, Options, prepared
 
 
 def _term_fields(
@@ -24,11 +24,13 @@ def _term_fields(
 
 
 def estimate_table(sample: Sample, names: Sequence[str], options: Options, draws: Draws) -> Table:
+    sample = prepared(sample, names, options)
     found, counts = _term_fields(sample, names, options, draws), sample.counts()
     return Table.from_slots([fields | counts for fields in found])
 
 
 def summary_table(sample: Sample, names: Sequence[str], options: Options, draws: Draws) -> Table:
+    sample = prepared(sample, names, options)
     found = _term_fields(sample, names, options, draws)
     row = sample.counts() | {"observed": sample.observed, "predicted": sample.predicted}
     for name, fields in zip(names, found, strict=True):

@@ -17,6 +17,8 @@ _WARM_UP_TOLERANCE = 2e-3
 # Newton's error squares at each step, so a step this small leaves about 1e-11.
 _TOLERANCE = 4e-6
 _FIRST_RADIUS = 4.0
+# Below this the cost of a step is Python's, not the rows'.
+_FEW_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def maximize(
 ) -> tuple[Array, Array]:
     """Fit the wanted groups. Returns coefficients ``(k, groups)`` and who converged."""
     start = np.where(wanted, start, 0)
-    if not designs.divides_clusters:
+    if not designs.divides_clusters and sizes.sum() > _FEW_ROWS:
         # Half-width floats do most of the way at half the cost, unless a pass means rereading.
         single = designs.map(Design.in_single_precision)
         warm, _ = _iterate(single, start, wanted, sizes, _WARM_UP_TOLERANCE, _WARM_UP_STEPS)
@@ -122,7 +124,7 @@ def _iterate(
     for _ in range(steps):
         if not moving.any():
             break
-        if (rows := sizes[moving].sum()) < held_rows / 3 and held_rows > 10_000:
+        if (rows := sizes[moving].sum()) < held_rows / 3 and held_rows > _FEW_ROWS:
             designs, held_rows = _narrowed(designs, moving), rows
         trial = theta + step
         totals = _derivatives(designs, trial)

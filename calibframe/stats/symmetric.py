@@ -5,8 +5,9 @@ Plain ufuncs on these beat LAPACK, whose overhead is paid for every group or clu
 """
 
 import math
+import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -16,23 +17,28 @@ from calibframe.core.arrays import Array
 _SINGULAR = 1e-11
 
 
+@cache
 def pairs(size: int) -> list[tuple[int, int]]:
     return [(i, j) for i in range(size) for j in range(i, size)]
 
 
+@cache
+def _places(n_entries: int) -> list[list[int]]:
+    size = math.isqrt(2 * n_entries)
+    return [[pairs(size).index((min(i, j), max(i, j))) for j in range(size)] for i in range(size)]
+
+
 def rows(matrix: Sequence[Array]) -> list[list[Array]]:
-    size = math.isqrt(2 * len(matrix))
-    entry = dict(zip(pairs(size), matrix, strict=True))
-    return [[entry[min(i, j), max(i, j)] for j in range(size)] for i in range(size)]
+    return [[matrix[place] for place in row] for row in _places(len(matrix))]
 
 
-def dense(matrix: Sequence[Array]) -> Array:
-    """The matrices as an array whose last two axes are the rows and columns."""
-    return np.moveaxis(np.array(rows(matrix)), (0, 1), (-2, -1))
+def dense(matrix: Array) -> Array:
+    """Stacked entries as an array whose last two axes are the rows and columns."""
+    return np.asarray(matrix.transpose(*range(1, matrix.ndim), 0)[..., _places(len(matrix))])
 
 
 def dot(first: Sequence[Any], second: Sequence[Any]) -> Array:
-    total: Array = reduce(np.add, (a * b for a, b in zip(first, second, strict=True)))
+    total: Array = reduce(operator.add, map(operator.mul, first, second))
     return total
 
 

@@ -128,6 +128,11 @@ TERMS |= {
 }
 
 
+def prepared(sample: Sample, names: Iterable[str], options: Options) -> Sample:
+    """The sample, ranked if any term needs that, so that all share its clusters and weights."""
+    return sample.ranked if need_whole_groups(names, options) else sample
+
+
 def need_whole_groups(names: Iterable[str], options: Options) -> bool:
     needs = {TERMS[name].needs for name in names}
     return "ranks" in needs or ("bins" in needs and options.binning.edges is None)

@@ -179,9 +179,9 @@ def _satterthwaite(sums: Fields, index: int, totals: Fields) -> Array:
     With M = H, F holds z = H_g a_g and K = -H^-1. With weights F also holds M_g a_g, and
     K = [[0, -H^-1], [-H^-1, H^-1 M H^-1]].
     """
-    gram = symmetric.dense(list(sums[f"gram{index}"]))
-    scaled = symmetric.dense(list(sums[f"scaled{index}"]))
-    noise = symmetric.dense(list(totals["noise"]))
+    gram = symmetric.dense(sums[f"gram{index}"])
+    scaled = symmetric.dense(sums[f"scaled{index}"])
+    noise = symmetric.dense(totals["noise"])
     size = noise.shape[-1]
     solver = Solver(list(totals["information"]))
     inverse = np.stack(

@@ -46,5 +46,10 @@ class IsotonicCurve(Curve):
             points = np.broadcast_to(at[:, None], (len(at), len(drawn)))
             return {"curve": _isotonic_at(drawn.block.ranked, points, np.arange(len(drawn)))}
 
-        model = NullModel(coarsened(group.block))
+        block = group.block
+        if block.settings.plain:
+            # Steps narrow as the cube root of n, and each must span several cells.
+            cells = round(2 * np.cbrt(group.totals["n"][0]))
+            block = coarsened(block.replace(y=np.zeros_like(block.y)), cells=cells)
+        model = NullModel(block)
         return replicate(model, evaluate, N_DRAWS, self.smoother.seed, group)["curve"]
