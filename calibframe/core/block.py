@@ -59,7 +59,7 @@ class Block:
     lost: Array | None = None
     #: Row identities that pair two blocks without clusters.
     case: Array | None = None
-    #: Censoring weights inherited from larger groups.
+    #: Censoring weights inherited from larger groups, or from the rows that were merged.
     fixed_ipcw: Array | None = None
     is_ranked: bool = False
 
@@ -117,7 +117,9 @@ class Block:
 
     @property
     def ipcw(self) -> Array | None:
-        return self.fixed_ipcw if self.censoring is None else self.censoring.weights
+        if self.fixed_ipcw is not None or self.censoring is None:
+            return self.fixed_ipcw
+        return self.censoring.weights
 
     @cached
     def pred_weight(self) -> Array | None:

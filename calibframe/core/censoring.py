@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibframe.core.arrays import Array
+from calibframe.core.arrays import Array, gather
 from calibframe.core.segments import Segments, sort_keys
 
 
@@ -18,9 +18,10 @@ class Censoring:
     ) -> None:
         self._groups = groups
         self._order = groups.argsort(sort_keys(time, last=lost))
-        self._lost = np.flatnonzero(lost[self._order])
+        self._lost = np.flatnonzero(gather(lost, self._order))
         self._lost_groups = Segments(self._lost.searchsorted(groups.bounds))
-        self._weight = weight[self._order]
+        # Equal weights come as one broadcast value, which needs no ordering.
+        self._weight = weight if weight.strides == (0,) else gather(weight, self._order)
         # For each row in time order, its place in a running total over the lost rows.
         self._steps = np.diff(self._lost, prepend=0, append=groups.n_rows)
 
@@ -28,18 +29,21 @@ class Censoring:
         staying = np.maximum(self._after_each_loss(self._weight), 1e-15 * leaving)
         self._per_staying = 1 / staying
         self._hazard = leaving / (staying + leaving)
-        followed = (groups.max(time) >= horizon) | (self._lost_groups.sizes == 0)
-        inverse = np.exp(self._accumulate(np.log1p(leaving / staying)))
-        inverse[self._lost] = 0
-        if not followed.all():
-            inverse *= groups.spread(followed)
+        #: Minus the log of the chance of being followed as long as this row was.
+        self.exposure = self._in_row_order(self._accumulate(np.log1p(leaving / staying)))
         #: Zero for the lost, and for all of a group in which nobody reached the horizon.
-        self.weights = self._in_row_order(inverse)
+        self.weights = np.exp(self.exposure)
+        self.weights *= ~lost
+        followed = (groups.max(time) >= horizon) | (self._lost_groups.sizes == 0)
+        if not followed.all():
+            self.weights *= groups.spread(followed)
 
     def _after_each_loss(self, values: Array) -> Array:
         """For each lost row, the sum over the later rows of its group."""
-        running = np.cumsum(values, axis=-1)
         last = np.repeat(self._groups.ends - 1, self._lost_groups.sizes)
+        if values.strides == (0,):
+            return np.asarray(values[:1] * (last - self._lost))
+        running = np.cumsum(values, axis=-1)
         return np.asarray(running[..., last] - running[..., self._lost])
 
     def _accumulate(self, jumps: Array) -> Array:
@@ -58,7 +62,9 @@ class Censoring:
     def adjust(self, scores: Array) -> Array:
         """Add to weighted scores each row's effect on their sum through the estimated weights."""
         # Groups without an estimate hold NaN, which must not spread through running totals.
-        ordered = np.nan_to_num(scores.take(self._order, axis=-1), copy=False, posinf=0, neginf=0)
+        ordered = np.nan_to_num(
+            scores.take(self._order, axis=-1, mode="clip"), copy=False, posinf=0, neginf=0
+        )
         later = self._after_each_loss(ordered) * self._per_staying
         effect = self._accumulate(-later * self._hazard)
         effect[..., self._lost] += later

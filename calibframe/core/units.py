@@ -50,9 +50,14 @@ class Clusters:
             dtype=position.dtype, out=position
         )
 
+    @cached
+    def examples(self) -> Array:
+        """One row of each unit."""
+        return np.asarray(self._order[self._first])
+
     @property
     def labels(self) -> Array:
-        return np.asarray(self._labels[self._order[self._first]])
+        return np.asarray(self._labels[self.examples])
 
     @cached
     def _membership(self) -> Any:

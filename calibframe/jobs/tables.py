@@ -95,7 +95,7 @@ def net_benefit(thresholds: Any) -> Job:
             "thresholds= must be below 1, where a false positive costs infinitely."
         )
     schema = Schema((Axis("threshold", values),), ("estimate", *_INTERVAL, "treat_all", "status"))
-    return Job(schema, partial(net_benefit_table, thresholds=values), whole=False)
+    return Job(schema, partial(net_benefit_table, thresholds=values))
 
 
 def distribution(bins: int, scale: str) -> Job:

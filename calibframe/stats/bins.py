@@ -11,8 +11,9 @@ from calibframe.core.parts import Parts
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
 from calibframe.core.segments import Segments
+from calibframe.stats.coarse import merged
 from calibframe.stats.proportion import local_rates, observed_rate
-from calibframe.stats.quantiles import pred_quantiles
+from calibframe.stats.quantiles import pred_quantiles, pred_range
 
 BIN_FIELDS = (
     *("left", "right", "n", "events", "predicted", "observed", "difference"),
@@ -50,6 +51,13 @@ class Bins:
     @property
     def slot(self) -> Array:
         return np.asarray(np.arange(self.groups.n_rows) - self.groups.spread(self.groups.starts))
+
+    def members(self, block: Block, slots: slice = slice(None)) -> Array:
+        """Which rows of a block of the real groups fall in each slot's bin, as 0 or 1."""
+        ends = np.full((2, max(self.groups.sizes.max(initial=0), 1), len(self.groups)), np.nan)
+        ends[:, self.slot, self.groups.ids] = pred_range(self.sample.block)
+        low, high = block.groups.spread(ends[:, slots])
+        return np.asarray(1.0 * ((block.p >= low) & (block.p <= high)))
 
 
 def cut(sample: Sample, binning: Binning) -> Bins:
@@ -108,11 +116,10 @@ def bin_rates(sample: Sample, bins: Bins, interval: str = "wilson") -> Fields:
     if not sample.settings.censored or n_slots > _MOST_CORRECTED_BINS:
         return observed_rate(bins.sample, interval).fields(sample.settings.confidence)
     # Every subject of the group affects the censoring weights, so a bin cannot stand alone.
-    slot, ranked = bins.slot, sample.ranked
-    of_row = np.repeat(slot, bins.sample.block.groups.sizes)
+    slot, rows = bins.slot, merged(sample.block.ranked, bins.sample.block.groups.starts)
     pieces = [
-        local_rates(ranked, 1.0 * (of_row == np.arange(n_slots)[span, None]), interval)
-        for span in batches(n_slots, len(of_row))
+        local_rates(Sample.of(rows), bins.members(rows, span), interval)
+        for span in batches(n_slots, len(rows))
     ]
     fields = {name: np.vstack([each[name] for each in pieces]) for name in pieces[0]}
     fields = {name: values[slot, bins.groups.ids] for name, values in fields.items()}

@@ -1,32 +1,64 @@
-"""Merge rows that differ too little to matter to a statistic."""
+"""Merge rows that differ too little to matter, for statistics that cost points times rows."""
 
 import numpy as np
 
 from calibframe.core.arrays import Array, times
 from calibframe.core.block import Block
 from calibframe.core.segments import Segments
-from calibframe.stats.quantiles import pred_range, quantiles
+from calibframe.core.units import Clusters
+from calibframe.stats.quantiles import pred_quantiles, pred_range
 
-#: Groups up to this size only have exact ties merged.
-EXACT_ROWS = 5000
+#: Groups up to these sizes lose nothing: without and with weights or censoring.
+EXACT_ROWS, EXACT_WEIGHTED_ROWS = 5000, 20_000
 CELLS = 128
+#: Enough where the estimates are exact sums, and only their variances rest on the cells.
+FEW_CELLS = 24
+# Follow-up is merged only while the censoring weight grows by less than 9%.
+_STRATA_PER_E_FOLD, _MOST_STRATA = 12, 255
+
+
+def _is_large(block: Block) -> Array:
+    if block.settings.clustered:
+        return np.zeros(len(block.groups), dtype=bool)
+    return block.tally() > (EXACT_ROWS if block.settings.plain else EXACT_WEIGHTED_ROWS)
 
 
 def merged(block: Block, starts: Array) -> Block:
-    """Cut a plain, ranked block at ``starts``; each cell becomes a row per class, at its mean."""
+    """Cut a ranked block at ``starts``; each cell becomes a row per outcome, at its mean.
+
+    A cell keeps its sums of weights and of squared weights, by standing for Kish's number of
+    subjects. Clustered groups stay as they are, and so do small ones that are not plain.
+    """
     first = np.zeros(len(block) + 1, dtype=bool)
     first[starts] = True
-    cells = block.groups.runs(first[:-1])
-    events = times(block.y, block.count)
-    count = np.column_stack([cells.sum(events), cells.sum(block.filled(block.count))])
-    total = np.column_stack([cells.sum(block.p * events), cells.sum(times(block.p, block.count))])
-    count[:, 1] -= count[:, 0]
-    total[:, 1] -= total[:, 0]
-    p = np.clip(total / count, block.p[cells.starts, None], block.p[cells.ends - 1, None]).ravel()
-    kept = count.ravel() > 0
-    groups = Segments(2 * block.groups.nesting(cells).bounds).masked(kept)
-    y = np.tile([True, False], len(cells))
-    return Block(block.settings, groups, y[kept], p[kept], count=count.ravel()[kept]).ranked
+    kept = np.zeros(len(block.groups), dtype=bool) if block.settings.plain else ~_is_large(block)
+    if kept.all():
+        return block
+    cells = block.groups.runs(first[:-1] | block.groups.spread(kept))
+    kind = block.y.astype(np.int32)
+    if block.censoring is not None and block.lost is not None:
+        stratum = np.minimum(_STRATA_PER_E_FOLD * block.censoring.exposure, _MOST_STRATA)
+        kind += 4 * stratum.astype(np.int32) + 2 * block.lost
+    alike = Clusters(cells, kind)
+    weight, cell = block.filled(block.pred_weight), alike.groups.ids
+    mass = alike.sum(weight)
+
+    def mean(values: Array) -> Array:
+        return np.asarray(alike.sum(times(values, block.pred_weight)) / mass)
+
+    columns = {
+        "p": np.clip(mean(block.p), block.p[cells.starts[cell]], block.p[cells.ends[cell] - 1]),
+        "count": mass,
+    }
+    if block.weight is not None:
+        typical = mean(block.weight)
+        columns |= {"weight": typical, "count": np.maximum(mass / typical, 1)}
+    groups = Segments(alike.groups.bounds[block.groups.nesting(cells).bounds])
+    if block.ipcw is not None and block.time is not None:
+        # Only the order of the times matters from here on.
+        time = np.where(groups.spread(kept), block.time[alike.examples], alike.labels // 4)
+        columns |= {"fixed_ipcw": mean(block.ipcw), "time": time}
+    return block.take(alike.examples, groups, case=None, is_ranked=False, **columns).ranked
 
 
 def coarsened(
@@ -35,18 +67,16 @@ def coarsened(
     """A stand-in for a ranked block: no cell holds over 1/``cells`` of a group's rows or range.
 
     Class means are kept, so a smoother's error is of second order in the width of a cell.
-    ``also_at`` lists more rows that must start a cell. Blocks with weights, clusters or
-    censoring are returned as they are.
+    ``also_at`` lists more rows that must start a cell.
     """
-    if not block.settings.plain or not len(block):
-        return block
-    groups, large = block.groups, block.tally() > EXACT_ROWS
+    groups, large = block.groups, _is_large(block)
     if not large.any():
-        return merged(block, block.ties.starts) if 3 * len(block.ties) < len(block) else block
+        has_ties = block.settings.plain and 3 * len(block.ties) < len(block)
+        return merged(block, block.ties.starts) if has_ties else block
     lowest, highest = pred_range(block)
     n_even = np.where(large, np.clip(np.ceil((highest - lowest) / widest), cells, 1 << 14), 1)
     even = lowest + (highest - lowest) * np.arange(n_even.max())[:, None] / n_even
-    edges = np.vstack([even, quantiles(groups, block.p, block.count, np.arange(1, cells) / cells)])
+    edges = np.vstack([even, pred_quantiles(block, np.arange(1, cells) / cells)])
     starts = groups.search(block.p, edges, "right")[:, large].ravel()
     if not large.all():
         ties = block.ties.starts

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields
+from calibframe.core.arrays import Array, Fields, stable_sort
+from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
-from calibframe.core.units import Units
 from calibframe.stats.bootstrap import Draws, design_dof, term_values, usable
 from calibframe.stats.draws import Resampler, replicate
 from calibframe.stats.estimate import Estimate, wald_fields
@@ -27,7 +27,7 @@ def comparison_table(
     level, reference = (prepared(each, names, options) for each in (level, reference))
     ours, theirs = Evaluator(level, options), Evaluator(reference, options)
     booted = _bootstrap(level, reference, resampled, options, draws) if resampled else {}
-    slots, counts = [], level.counts()
+    slots, counts, shared = [], level.counts(), _shared(level.block, reference.block)
     for name in names:
         first, second = ours[name], theirs[name]
         codes = status.flag(first.status, (True, second.status))
@@ -35,7 +35,7 @@ def comparison_table(
             se, dof, failed = booted[name]
             codes = status.flag(codes, (True, failed))
         else:
-            se, dof = _paired_variance(first, second)
+            se, dof = _paired_variance(first, second, shared)
         # Fits agree only to the solver's precision, and so does their paired standard error.
         same = np.isclose(first.value, second.value, rtol=1e-9, atol=1e-12)
         difference = Estimate(
@@ -50,18 +50,19 @@ def _welch(variances: Sequence[Array], dofs: Sequence[Array]) -> Array:
     return np.where(sum(variances) == 0, np.minimum(*dofs), sum(variances) ** 2 / spread)
 
 
-def _paired_variance(first: Estimate, second: Estimate) -> tuple[Array, Array]:
+def _paired_variance(
+    first: Estimate, second: Estimate, shared: tuple[Array, Array]
+) -> tuple[Array, Array]:
     assert first.influence is not None
     assert second.influence is not None
     sides = [(first.influence, first.index), (second.influence, second.index)]
     variances = [influence.variance.se(index) ** 2 for influence, index in sides]
     dofs = [influence.variance.dof[index] for influence, index in sides]
     variance, dof = variances[0] + variances[1], _welch(variances, dofs)
-    block = first.influence.sample.block
-    if block.case is not None or (block.cluster is not None and block.settings.vcov != "model"):
+    here, there = shared
+    if len(here):
         ours, theirs = (influence.deviations(index) for influence, index in sides)
-        here, there = _shared(ours, theirs)
-        is_paired = np.bincount(ours.groups.ids[here], minlength=len(dof)) > 0
+        is_paired = np.diff(here.searchsorted(ours.groups.bounds)) > 0
         difference, rest = ours.values[0].copy(), theirs.values[0].copy()
         difference[here] -= rest[there]
         rest[there] = 0
@@ -70,18 +71,19 @@ def _paired_variance(first: Estimate, second: Estimate) -> tuple[Array, Array]:
     return np.sqrt(variance), dof
 
 
-def _shared(ours: Units, theirs: Units) -> tuple[Array | slice, Array | slice]:
+def _shared(first: Block, second: Block) -> tuple[Array, Array]:
     """The positions, on each side, of the units that both sides of a pair have."""
-    assert ours.labels is not None
-    assert theirs.labels is not None
-    if np.array_equal(ours.groups.bounds, theirs.groups.bounds) and np.array_equal(
-        ours.labels, theirs.labels
-    ):
-        return slice(None), slice(None)
-    span = max(ours.labels.max(initial=0), theirs.labels.max(initial=0)) + 1
-    keys = ours.groups.ids * span + ours.labels, theirs.groups.ids * span + theirs.labels
-    _, here, there = np.intersect1d(*keys, assume_unique=True, return_indices=True)
-    return here, there
+    clustered = first.settings.clustered and first.settings.vcov != "model"
+    ours, theirs = (each.units([], clustered, labelled=True) for each in (first, second))
+    if ours.labels is None or theirs.labels is None:
+        return np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp)
+    span = int(max(ours.labels.max(initial=0), theirs.labels.max(initial=0))) + 1
+    keys = np.append(ours.groups.ids * span + ours.labels, theirs.groups.ids * span + theirs.labels)
+    order, keys = stable_sort(keys, span * len(ours.groups))
+    twice = np.flatnonzero(keys[1:] == keys[:-1])
+    partner = np.full(len(ours.labels), -1)
+    partner[order[twice]] = order[twice + 1] - len(partner)
+    return np.flatnonzero(partner >= 0), partner[partner >= 0]
 
 
 def _bootstrap(

@@ -15,6 +15,7 @@ from calibframe.core.schema import Table
 from calibframe.core.units import Units
 from calibframe.stats.bins import Binning, cut
 from calibframe.stats.bootstrap import share_beyond
+from calibframe.stats.coarse import FEW_CELLS, coarsened
 from calibframe.stats.estimate import two_sided_p
 from calibframe.stats.logistic import Standardized, linear_fit
 from calibframe.stats.means import outcome_mean
@@ -70,9 +71,9 @@ def spiegelhalter(sample: Sample) -> Fields:
     return _result(_certain(sample, variance), statistic, dof, two_sided_p(statistic, dof))
 
 
-def _flipped_chi_square(sample: Sample, codes: Array, residuals: Array) -> Fields:
+def _flipped_chi_square(block: Block, codes: Array, residuals: Array) -> Fields:
     """Refer a sum of squared totals to the chi-square with its mean and variance under flips."""
-    units = _units(sample.block, sample.block.score(residuals))
+    units = _units(block, block.score(residuals))
     (scores,) = units.values
     lengths = (scores**2).sum(axis=0)
     mean = units.total(lengths)
@@ -96,11 +97,11 @@ def hosmer_lemeshow(sample: Sample, binning: Binning) -> Fields:
         excess = totals["observed"] - totals["expected"]
         statistic = bins.groups.sum(np.where(excess == 0, 0, excess**2 / variance))
         return _result(codes, statistic, dof, scipy.special.chdtrc(dof, statistic))
-    block, rows = sample.block, bins.sample.block.groups
-    residuals = np.zeros((max(bins.groups.sizes.max(), 1), len(block)))
-    standardized = (block.y - block.p) * rows.spread(np.where(variance > 0, variance**-0.5, 0))
-    residuals[bins.slot[rows.ids], np.arange(len(block))] = standardized
-    return _flipped_chi_square(sample, codes, residuals)
+    rows = coarsened(sample.block, also_at=bins.sample.block.groups.starts, cells=FEW_CELLS)
+    members = bins.members(rows)
+    scale = np.zeros((len(members), len(sample)))
+    scale[bins.slot, bins.groups.ids] = np.where(variance > 0, variance**-0.5, 0)
+    return _flipped_chi_square(rows, codes, members * rows.groups.spread(scale) * (rows.y - rows.p))
 
 
 def recalibration(sample: Sample) -> Fields:
@@ -118,7 +119,7 @@ def recalibration(sample: Sample) -> Fields:
     x = x - spread(total(variance * x) / total(variance))
     columns = np.array([np.ones(len(block)), x])
     columns /= spread(np.sqrt(total(variance * columns**2)))
-    return _flipped_chi_square(sample, axis.status, columns * (block.y - block.clipped))
+    return _flipped_chi_square(block, axis.status, columns * (block.y - block.clipped))
 
 
 def _brownian_tail(level: Array) -> Array:
@@ -147,8 +148,11 @@ def cumulative(sample: Sample) -> Fields:
     normal = np.random.default_rng(0).standard_normal((_CUMULATIVE_DRAWS, _MOST_FLIPPED))
     if not textbook:
         cut_offs = pred_quantiles(block, np.arange(1, _CUMULATIVE_GRID + 1) / _CUMULATIVE_GRID)
+        rows = coarsened(
+            block, also_at=block.groups.search(block.p, cut_offs, "right"), cells=FEW_CELLS
+        )
         units = _units(
-            block, block.score((block.p <= block.groups.spread(cut_offs)) * (block.y - block.p))
+            rows, rows.score((rows.p <= rows.groups.spread(cut_offs)) * (rows.y - rows.p))
         )
         totals, signs = units.total(units.values[0]), np.sign(normal)
     for group in simulated.tolist():

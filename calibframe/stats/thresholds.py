@@ -6,10 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from calibframe.core.arrays import Array, Fields
-from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
-from calibframe.stats.coarse import coarsened, merged
+from calibframe.stats.coarse import FEW_CELLS, coarsened, merged
 from calibframe.stats.curves.base import distinct_first, in_batches
 from calibframe.stats.estimate import Estimate, logit_between
 from calibframe.stats.means import outcome_mean
@@ -22,23 +21,18 @@ def _at_cut_offs(sample: Sample, estimate: Callable[[Array], Estimate], cut_offs
     def compute(some: Array) -> Fields:
         return estimate(some).fields(sample.settings.confidence)
 
-    # A batch is sized for one piece. On dask each batch is a pass, so there are few of them.
-    rows = sample.sizes.sum() // len(sample.parts.items)
-    return in_batches(
-        compute, cut_offs, min(rows, 1 << 14) if sample.parts.divides_clusters else rows
-    )
+    return in_batches(compute, cut_offs, len(sample.block))
 
 
 def net_benefit_table(sample: Sample, thresholds: Array) -> Table:
     """Those at or above a threshold are treated; a false positive costs the threshold's odds."""
     given, odds = sample.settings.as_given(thresholds), thresholds / (1 - thresholds)
 
-    def between_thresholds(block: Block) -> Block:
-        cut_offs = np.broadcast_to(given[:, None], (len(given), len(block.groups)))
-        return merged(block.ranked, block.groups.search(block.ranked.p, cut_offs))
-
-    if sample.settings.plain:
-        sample = Sample(sample.parts.map(between_thresholds), sample.settings, sample.n_missing)
+    block = sample.block.ranked
+    starts = block.groups.search(
+        block.p, np.broadcast_to(given[:, None], (len(given), len(sample)))
+    )
+    sample = Sample.of(merged(block, starts))
 
     def benefit(some: Array) -> Estimate:
         cut_off, cost = some[:, :1], some[:, 1:]
@@ -65,7 +59,7 @@ def cumulative_table(sample: Sample) -> Table:
         groups.pick(groups.cumsum(block.filled(block.pred_weight)), ends - 1)
         / sample.totals["pred_weight"]
     )
-    rows = Sample.of(coarsened(block, also_at=ends))
+    rows = Sample.of(coarsened(block, also_at=ends, cells=FEW_CELLS))
 
     def difference(some: Array) -> Estimate:
         return outcome_mean(

@@ -64,10 +64,10 @@ class Influence(Generic[T]):
     def _size(self) -> int:
         return len(self.contrasts[0])
 
-    def _units(self, labelled: bool = False) -> Parts[Units]:
+    def _units(self) -> Parts[Units]:
         equation, settings = self.equation, self.sample.settings
         clustered = settings.clustered and settings.vcov != "model"
-        labelled = labelled or self.parts.divides_clusters
+        labelled = self.parts.divides_clusters
         return self.parts.map(lambda part: equation(part).units(clustered, labelled), clustered)
 
     @cached
@@ -108,13 +108,13 @@ class Influence(Generic[T]):
 
     def deviations(self, index: int) -> Units:
         """What each unit adds to one contrast, scaled so that the squares sum to its variance."""
-        units = self._units(labelled=True).whole
+        units = self._units().whole
         information = list(_first_totals(units, self._size, False)["information"])
         leave_out = self.sample.settings.vcov == "jackknife"
         (lever,) = _levers(units, information, [self.contrasts[index]], leave_out)
         deviation = dot(lever, units.values[: self._size])
         scaled = deviation * units.groups.spread(np.sqrt(self.variance.factor))
-        return Units(units.groups, [scaled], units.count, units.labels)
+        return Units(units.groups, [scaled], units.count)
 
 
 def _split(units: Units, size: int) -> tuple[list[Array], list[Array], list[Array]]:
@@ -136,11 +136,10 @@ def _levers(
 ) -> list[list[Array]]:
     """For each contrast c, the vectors (H - H_g)^-1 c, or H^-1 c."""
     spread = units.groups.spread
-    whole = rest = [spread(each) for each in total]
-    if leave_out:
-        own = _split(units, len(contrasts[0]))[1]
-        rest = [a - b for a, b in zip(whole, own, strict=True)]
-    solver = Solver(rest, whole)
+    if not leave_out:
+        return [[spread(each) for each in Solver(total).solve(contrast)] for contrast in contrasts]
+    whole, own = [spread(each) for each in total], _split(units, len(contrasts[0]))[1]
+    solver = Solver([a - b for a, b in zip(whole, own, strict=True)], whole)
     return [
         solver.solve([spread(each) if np.ndim(each) else each for each in contrast])
         for contrast in contrasts

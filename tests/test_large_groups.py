@@ -1,0 +1,31 @@
+"""Large groups have like rows merged. That must leave no trace that a reader could see."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from calibframe.stats import coarse
+from tests.helpers import DESIGNS, METHODS, assess, simulated
+
+DATA = simulated(30_000, seed=14).assign(g=lambda d: d.index < 500)
+ROLES = {name: DESIGNS[name] for name in ("plain", "weighted", "censored")}
+ROLES["both"] = DESIGNS["weighted"] | DESIGNS["censored"]
+
+
+@pytest.mark.parametrize("roles", ROLES.values(), ids=ROLES)
+@pytest.mark.parametrize(
+    "name", ["bins", "bins_uniform", "kernels", "lowess", "net_benefit", "cumulative", "tests"]
+)
+def test_merged_rows_give_what_single_rows_give(monkeypatch, name, roles):
+    cal = assess(DATA, by="g", **roles)
+    found = METHODS[name](cal)
+    monkeypatch.setattr(coarse, "EXACT_ROWS", np.inf)
+    monkeypatch.setattr(coarse, "EXACT_WEIGHTED_ROWS", np.inf)
+    exact = METHODS[name](cal)
+    assert found["status"].tolist() == exact["status"].tolist()
+    if name == "tests":
+        assert found["statistic"].tolist() == approx(exact["statistic"].tolist(), rel=2e-3)
+        return
+    value = "estimate" if "estimate" in exact else "observed"
+    assert (np.abs(found[value] - exact[value]) <= 0.02 * exact["se"]).all()
+    assert found["se"].tolist() == approx(exact["se"].tolist(), rel=0.01)
