@@ -62,6 +62,12 @@ class Grid(sns.FacetGrid):  # type: ignore[misc]
             super().tight_layout(*args, **kwargs)
         return self
 
+    def lay_out_roughly(self) -> None:
+        """Give the panels about their final size, against which notes are measured."""
+        width, height = self.figure.get_size_inches()
+        edges = min(0.6 / width, 0.4), min(0.5 / height, 0.4), 0.99, 1 - min(0.25 / height, 0.4)
+        self.figure.subplots_adjust(*edges, wspace=0.06, hspace=0.16)
+
     def lay_out(self, legend: Any, caption: Any, headroom: float) -> None:
         figure, self._legend, self._is_filled = self.figure, legend, True
         above, below = (
@@ -111,6 +117,7 @@ class Canvas:
         else:
             self._grid = self._make_grid(table, defaults | dict(options))
             self.axes = list(self._grid.axes.flat)
+            self._grid.lay_out_roughly()
             for ax, levels in zip(self.axes, places, strict=True):
                 parts = [each.title(level) for each, level in zip((row, col), levels, strict=True)]
                 self.set_title(ax, " | ".join(filter(None, parts)))

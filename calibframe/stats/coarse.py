@@ -13,8 +13,8 @@ EXACT_ROWS, EXACT_WEIGHTED_ROWS = 5000, 20_000
 CELLS = 128
 #: Enough where the estimates are exact sums, and only their variances rest on the cells.
 FEW_CELLS = 24
-# Follow-up is merged only while the censoring weight grows by less than 9%.
-_STRATA_PER_E_FOLD, _MOST_STRATA = 12, 255
+# Follow-up is merged only while the censoring weight grows by less than 5%.
+_STRATA_PER_E_FOLD, _MOST_STRATA = 20, 255
 
 
 def _is_large(block: Block) -> Array:

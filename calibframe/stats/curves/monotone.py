@@ -49,7 +49,7 @@ class IsotonicCurve(Curve):
         block = group.block
         if block.settings.plain:
             # Steps narrow as the cube root of n, and each must span several cells.
-            cells = round(5 * np.cbrt(group.totals["n"][0]))
+            cells = round(8 * np.cbrt(group.totals["n"][0]))
             block = coarsened(block.replace(y=np.zeros_like(block.y)), cells=cells)
         model = NullModel(block)
         return replicate(model, evaluate, N_DRAWS, self.smoother.seed, group)["curve"]
