@@ -13,26 +13,19 @@ from calibframe.containers.audit import Audit
 from calibframe.containers.base import Source
 from calibframe.containers.keys import status_names
 from calibframe.containers.labels import Codes, combine, encode
-from calibframe.containers.names import check_names
+from calibframe.containers.names import check_names, named_columns
 from calibframe.containers.reading import read_numbers
 from calibframe.containers.results import on_frame, unless_clusters_shared
 from calibframe.core import status
 from calibframe.core.arrays import Array, changes, stable_sort
 from calibframe.core.errors import CalibrationError, check_between, check_choice, listing
 from calibframe.core.roles import MODEL, Names, as_names, as_tuple
-from calibframe.core.schema import ESTIMATE_FIELDS, Job, dtype_of
+from calibframe.core.schema import ESTIMATE_OR_CURVE_COLUMNS, POOLED_FIELDS, Job, dtype_of
 from calibframe.core.segments import Segments
 from calibframe.jobs.terms import COUNTS
-from calibframe.stats.pooling import CURVE, POOLED_FIELDS, pool_estimates
+from calibframe.stats.pooling import CURVE, pool_estimates
 
 TableT = TypeVar("TableT")
-
-_NOT_KEYS = {
-    *ESTIMATE_FIELDS,
-    *POOLED_FIELDS,
-    *("term", "at", "predicted", "observed", "parameter", "smoother"),
-    *("simultaneous_lower", "simultaneous_upper"),
-}
 
 
 def pool(
@@ -136,12 +129,8 @@ def _pool_frame(
 ) -> pd.DataFrame:
     item, value = _roles(table.columns.tolist(), over)
     if keys is None:
-        # to_csv writes the index as a column without a name.
-        keys = tuple(
-            name
-            for name in table
-            if name not in {*_NOT_KEYS, *over} and not str(name).startswith("Unnamed: ")
-        )
+        taken = {*ESTIMATE_OR_CURVE_COLUMNS, *over}
+        keys = tuple(name for name in named_columns(table) if name not in taken)
     check_names(keys, table.columns.tolist())
     if (blank := table[item].isna()).any():
         table = table[~blank]
@@ -242,5 +231,5 @@ def _pool_dataset(
         found["n_excluded"] = found["n_excluded"].variable - (~present).sum(over)
         found = found.assign_coords({labelled.PRESENT: present.any(over)})
     plan = labelled.frame_plan(result)
-    keys = [name for name in plan["columns"] if name not in {*_NOT_KEYS, *over}]
+    keys = [name for name in plan["columns"] if name not in {*ESTIMATE_OR_CURVE_COLUMNS, *over}]
     return labelled.with_plan(found, [*keys, item, *POOLED_FIELDS], plan["sorted"], None)

@@ -92,9 +92,10 @@ def test_keys_keep_their_dtype_and_order():
     assert found["n"].tolist() == data.groupby(["g", "day"], observed=True).size().tolist()
 
 
-def test_keys_that_differ_in_case_are_kept_apart_with_a_warning():
-    with pytest.warns(CalibrationWarning, match="'A '"):
-        assert len(assess(with_values("g", "A "), by="g").summary()) == 4
+@pytest.mark.parametrize("label", ["A ", "a.", "\N{FULLWIDTH LATIN SMALL LETTER A}"])
+def test_keys_that_look_alike_are_kept_apart_with_a_warning(label):
+    with pytest.warns(CalibrationWarning, match=repr(label)):
+        assert len(assess(with_values("g", label), by="g").summary()) == 4
 
 
 def test_rounding_beyond_0_and_1():

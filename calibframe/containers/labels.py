@@ -33,11 +33,12 @@ def _as_text(distinct: "pd.Index[Any]") -> "pd.Index[Any] | None":
 
 
 def _warn_if_alike(name: Hashable, distinct: "pd.Index[Any]", text: "pd.Index[Any]") -> None:
+    text = text.str.normalize("NFKC").str.rstrip(".")
     if not text.is_unique:
         alike = text.duplicated(keep=False)
         names = listing(distinct[alike][text[alike].argsort()])
         warn(
-            f"Column {name!r} has labels that differ only in case, spaces or type: {names}. They "
+            f"Column {name!r} has labels that differ only in case, spaces or form: {names}. They "
             "are kept apart; if they are the same, apply .str.strip().str.lower() first."
         )
 

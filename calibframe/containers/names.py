@@ -38,6 +38,11 @@ def _reading_hint(name: Hashable, columns: Sequence[Hashable]) -> str:
     return ""
 
 
+def named_columns(frame: pd.DataFrame) -> list[Hashable]:
+    """All but the index that ``to_csv`` writes as a column without a name."""
+    return [name for name in frame if not str(name).startswith("Unnamed: ")]
+
+
 def columns_of(frame: pd.DataFrame, names: Iterable[Hashable]) -> "dict[Hashable, pd.Series[Any]]":
     """Columns or index levels by name."""
     wanted: list[Any] = list(names)

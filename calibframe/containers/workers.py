@@ -13,8 +13,8 @@ import dask
 from calibframe.core.errors import CalibrationError
 from calibframe.core.parallel import hidden, n_threads, serial
 
-# Measured peak of the costliest rank statistics, with clusters and weights.
-BYTES_PER_GATHERED_ROW = 250
+# About the peak of the costliest statistics, with clusters, weights and censoring.
+BYTES_PER_GATHERED_ROW = 500
 _USABLE_SHARE = 0.75
 _planning = threading.Lock()
 

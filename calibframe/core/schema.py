@@ -14,6 +14,16 @@ MAX_RESULT_ROWS = 50_000_000
 
 COUNT_FIELDS = ("n", "events", "n_clusters", "n_missing", "n_boundary")
 ESTIMATE_FIELDS = ("estimate", "se", "lower", "upper", "p_value", "dof", *COUNT_FIELDS, "status")
+POOLED_FIELDS = (
+    *("estimate", "se", "lower", "upper", "pi_lower", "pi_upper"),
+    *("tau2", "i2", "n_groups", "n_excluded", "status"),
+)
+#: What is no key in a table of estimates or curves that a user hands back.
+ESTIMATE_OR_CURVE_COLUMNS = {
+    *("term", *ESTIMATE_FIELDS, *POOLED_FIELDS),
+    *("at", "predicted", "observed", "parameter", "smoother"),
+    *("simultaneous_lower", "simultaneous_upper"),
+}
 #: The value of a term under perfect calibration, where that is known without the data.
 IDEALS = {"difference": 0, "oe_ratio": 1, "citl": 0, "intercept": 0, "slope": 1}
 _DTYPES: dict[str, Any] = {

@@ -40,7 +40,7 @@ class Clusters:
         pairs = dense if len(groups) == 1 else groups.spread(np.arange(len(groups)) * span) + dense
         order, pairs = stable_sort(pairs, span * len(groups))
         first = changes(pairs)
-        self._labels, self._order, self._first = labels, order, first
+        self._labels = labels
         self.groups = groups.masked(first)
         position = first.astype(np.int32 if len(labels) < 1 << 30 else np.int64)
         position[:1] = 0
@@ -53,7 +53,9 @@ class Clusters:
     @cached
     def examples(self) -> Array:
         """One row of each unit."""
-        return np.asarray(self._order[self._first])
+        rows = np.empty(self.groups.n_rows, dtype=np.intp)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows
 
     @property
     def labels(self) -> Array:

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibframe.containers.names import named_columns
 from calibframe.containers.results import as_frame
 from calibframe.core.errors import CalibrationError, listing
-from calibframe.core.schema import ESTIMATE_FIELDS
+from calibframe.core.schema import ESTIMATE_OR_CURVE_COLUMNS
 from calibframe.plot.wording import label
 
 ESTIMATE = ["estimate", "lower", "upper"]
 _NOT_KEYS = {
-    *ESTIMATE_FIELDS,
-    *("bin", "left", "right", "predicted", "observed", "difference", "binning"),
-    *("at", "parameter", "smoother", "simultaneous_lower", "simultaneous_upper"),
-    *("pi_lower", "pi_upper", "tau2", "i2", "n_groups", "n_excluded"),
-    *("term", "reference", "threshold", "treat_all", "share", "event_share", "non_event_share"),
+    *ESTIMATE_OR_CURVE_COLUMNS,
+    *("bin", "left", "right", "difference", "binning", "event_share", "non_event_share"),
+    *("reference", "threshold", "treat_all", "share"),
 }
 
 
@@ -35,8 +34,7 @@ def read(table: Any, needed: Iterable[str], source: str) -> pd.DataFrame:
 
 def keys_of(table: pd.DataFrame, item: str | None) -> list[Hashable]:
     """The leading columns, and any later ones that are needed to tell the rows apart."""
-    # to_csv writes the index as a column without a name.
-    names: list[Hashable] = [name for name in table if not str(name).startswith("Unnamed: ")]
+    names = named_columns(table)
     first_result = next(i for i, name in enumerate(names) if name in _NOT_KEYS)
     keys, items = names[:first_result], [] if item is None else [item]
     later = [name for name in names[first_result:] if name not in _NOT_KEYS]

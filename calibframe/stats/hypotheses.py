@@ -4,6 +4,9 @@ Independent, unweighted rows get the textbook tests. Otherwise each statistic is
 distribution that it has when the signs of the clusters' scores are flipped at random.
 """
 
+import dataclasses
+from collections.abc import Iterable
+
 import numpy as np
 import scipy
 
@@ -35,8 +38,11 @@ def _is_textbook(settings: Settings) -> bool:
     return settings.vcov == "model" and not (settings.weighted or settings.censored)
 
 
-def _units(block: Block, scores: Array) -> Units:
-    return block.units([scores], block.settings.clustered and block.settings.vcov != "model")
+def _units(block: Block, residuals: Iterable[Array]) -> Units:
+    """Each unit's score for each kind of residual, of which only one is held at a time."""
+    clustered = block.settings.clustered and block.settings.vcov != "model"
+    found = [block.units([block.score(each)], clustered) for each in residuals]
+    return dataclasses.replace(found[0], values=[np.array([each.values[0] for each in found])])
 
 
 def _null_variance(block: Block) -> Array:
@@ -71,9 +77,9 @@ def spiegelhalter(sample: Sample) -> Fields:
     return _result(_certain(sample, variance), statistic, dof, two_sided_p(statistic, dof))
 
 
-def _flipped_chi_square(block: Block, codes: Array, residuals: Array) -> Fields:
+def _flipped_chi_square(block: Block, codes: Array, residuals: Iterable[Array]) -> Fields:
     """Refer a sum of squared totals to the chi-square with its mean and variance under flips."""
-    units = _units(block, block.score(residuals))
+    units = _units(block, residuals)
     (scores,) = units.values
     lengths = (scores**2).sum(axis=0)
     mean = units.total(lengths)
@@ -98,10 +104,13 @@ def hosmer_lemeshow(sample: Sample, binning: Binning) -> Fields:
         statistic = bins.groups.sum(np.where(excess == 0, 0, excess**2 / variance))
         return _result(codes, statistic, dof, scipy.special.chdtrc(dof, statistic))
     rows = coarsened(sample.block, also_at=bins.sample.block.groups.starts, cells=FEW_CELLS)
-    members = bins.members(rows)
-    scale = np.zeros((len(members), len(sample)))
+    scale, residual = np.zeros((max(bins.groups.sizes.max(), 1), len(sample))), rows.y - rows.p
     scale[bins.slot, bins.groups.ids] = np.where(variance > 0, variance**-0.5, 0)
-    return _flipped_chi_square(rows, codes, members * rows.groups.spread(scale) * (rows.y - rows.p))
+    standardized = (
+        bins.members(rows, slice(slot, slot + 1))[0] * rows.groups.spread(each) * residual
+        for slot, each in enumerate(scale)
+    )
+    return _flipped_chi_square(rows, codes, standardized)
 
 
 def recalibration(sample: Sample) -> Fields:
@@ -151,9 +160,8 @@ def cumulative(sample: Sample) -> Fields:
         rows = coarsened(
             block, also_at=block.groups.search(block.p, cut_offs, "right"), cells=FEW_CELLS
         )
-        units = _units(
-            rows, rows.score((rows.p <= rows.groups.spread(cut_offs)) * (rows.y - rows.p))
-        )
+        residual = rows.y - rows.p
+        units = _units(rows, ((rows.p <= rows.groups.spread(each)) * residual for each in cut_offs))
         totals, signs = units.total(units.values[0]), np.sign(normal)
     for group in simulated.tolist():
         if textbook:

@@ -4,15 +4,11 @@ import numpy as np
 
 from calibframe.core import status
 from calibframe.core.arrays import Array, Fields
-from calibframe.core.schema import dtype_of
+from calibframe.core.schema import POOLED_FIELDS, dtype_of
 from calibframe.core.segments import Segments
 from calibframe.stats.estimate import IDENTITY, LOGIT, Scale, critical_value
 from calibframe.stats.terms import TERMS
 
-POOLED_FIELDS = (
-    *("estimate", "se", "lower", "upper", "pi_lower", "pi_upper"),
-    *("tau2", "i2", "n_groups", "n_excluded", "status"),
-)
 #: Stands in for a term's name where the estimates are points of a curve.
 CURVE = "curve"
 
