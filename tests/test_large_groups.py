@@ -7,7 +7,10 @@ from pytest import approx
 from calibframe.stats import coarse
 from tests.helpers import DESIGNS, METHODS, assess, simulated
 
-DATA = simulated(30_000, seed=14).assign(g=lambda d: d.index < 500)
+# Events weigh little, which makes the effective sample size exceed Kish's.
+DATA = simulated(30_000, seed=14).assign(
+    g=lambda d: d.index < 500, w=lambda d: d["w"] * (3 - 2 * d["y"])
+)
 ROLES = {name: DESIGNS[name] for name in ("plain", "weighted", "censored")}
 ROLES["both"] = DESIGNS["weighted"] | DESIGNS["censored"]
 
@@ -29,3 +32,5 @@ def test_merged_rows_give_what_single_rows_give(monkeypatch, name, roles):
     value = "estimate" if "estimate" in exact else "observed"
     assert (np.abs(found[value] - exact[value]) <= 0.02 * exact["se"]).all()
     assert found["se"].tolist() == approx(exact["se"].tolist(), rel=0.01)
+    widths = [(each["upper"] - each["lower"]).tolist() for each in (found, exact)]
+    assert widths[0] == approx(widths[1], rel=0.01)

@@ -176,3 +176,47 @@ def test_hundreds_of_facets_are_refused():
     with pytest.raises(CalibrationError, match=r"300 facets.*forest"):
         assess(DATA.assign(many=DATA.index % 300), by="many").plot()
     assert not plt.get_fignums()
+
+
+ONE_GROUP = CAL.bins().query("g == 'b'").drop(columns="g")
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: calibframe.plot.reliability(ONE_GROUP, summary=CAL.summary()), "keys 'g'"),
+        (lambda: calibframe.plot.reliability(CAL.bins(), curve=CAL(by=None).curve()), "keys 'g'"),
+        (lambda: calibframe.plot.forest(CAL.simulate("citl", 20)), "no confidence intervals"),
+        (lambda: calibframe.plot.forest(CAL.coefficients(), pooled=True), r"table from pool\(\)"),
+        (lambda: CAL.plot.forest(row_order=["b", "a"]), "sort its table"),
+        (lambda: CAL.plot(palette={"a": "red"}), "hue="),
+        (lambda: CAL.plot(hue="half", palette=["red", "bleu"]), "'bleu'"),
+        (lambda: CAL.plot(col="hlaf"), "Did you mean 'half'"),
+        (lambda: CAL.plot(ax=plt.subplots(1, 2)[1]), "one matplotlib Axes"),
+        (lambda: CAL.plot(limits=0.5), "pair"),
+        (lambda: CAL.plot.forest(height=0), "height=0"),
+    ],
+)
+def test_requests_that_would_mislead_are_refused(draw, message):
+    with pytest.raises(CalibrationError, match=message):
+        draw()
+
+
+def test_a_mean_over_the_colours_is_drawn_once():
+    table = CAL.summary("slope").assign(region=["north", "north", "south"])
+    grid = calibframe.plot.forest(table, hue="region", over="g", pooled=CAL.pool("g", "slope"))
+    (diamond,) = grid.ax.patches
+    assert mpl.colors.same_color(diamond.get_facecolor(), "black")
+
+
+def test_identifiers_and_dates_get_rows_and_no_profile():
+    data = DATA.assign(day=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(DATA["half"], "D"))
+    for key in ("c", "day"):
+        assert len(assess(data, by=key).plot.forest("citl").ax.get_yticks()) == data[key].nunique()
+
+
+def test_the_grids_own_methods_still_work():
+    grid = CAL.plot(hue="half").set_titles("Cohort {col_name}").add_legend(title="Half")
+    (legend,) = grid.figure.legends
+    assert [each.get_marker() for each in legend.legend_handles] == ["o", "s"]
+    assert "Cohort a" in words(grid)

@@ -259,3 +259,38 @@ def test_repeated_cross_validation_keeps_clusters_whole_in_every_fit():
     assert seen == [set()] * (2 * 3 * 6)
     assert found["repeat"].value_counts().tolist() == [len(TRAIN)] * 2
     assert (found.groupby(["repeat", "c"])["fold"].nunique() == 1).all()
+
+
+def test_the_guard_goes_by_the_rows_that_were_used():
+    rounded = simulated(2000, decimals=2).assign(y=lambda d: d["y"].mask(d.index < 50))
+    for fitted_on, rows in (
+        (rounded, rounded.dropna()),
+        (rounded.dropna(), rounded),
+        (rounded, rounded[["p"]].astype("float32")),
+    ):
+        with pytest.raises(CalibrationError, match="in_sample=True"):
+            assess(fitted_on).fit_recalibration().transform(rows)
+
+    later = TRAIN.index >= 600
+    for data in (TRAIN.assign(y=TRAIN["y"].mask(later)), TRAIN.assign(w=1.0 * ~later)):
+        assert len(assess(data, weights="w").fit_recalibration().transform(TRAIN[later])) == 600
+    repeated_design = TRAIN.assign(y=TRAIN["y"].to_numpy()[::-1])
+    assert len(assess(TRAIN).fit_recalibration().transform(repeated_design)) == len(TRAIN)
+
+
+def test_a_time_series_splitter_takes_clusters_in_the_order_of_the_rows():
+    data = TRAIN.drop(columns="fold").assign(month=np.repeat(list("JFMAYUlgSOND"), 100))
+    found = nested(data, "logistic", cv=model_selection.TimeSeriesSplit(3), cluster="month")
+    assert found["fold"].fillna(-1).tolist() == np.repeat([-1, 0, 1, 2], 300).tolist()
+
+
+def test_few_clusters_get_fewer_inner_folds():
+    data = TRAIN.assign(y=TRAIN["y"] * (TRAIN["fold"] > 0))
+    assert nested(data, "intercept", fold="fold", cluster="fold")["p_recalibrated"].notna().all()
+    with pytest.raises(CalibrationError, match="cv= cannot split"):
+        nested(
+            data.rename(columns={"fold": "h"}),
+            "intercept",
+            cv=model_selection.GroupKFold(9),
+            cluster="h",
+        )

@@ -44,7 +44,7 @@ def test_a_full_report_is_self_contained_and_escaped(tmp_path):
 
 @pytest.mark.parametrize(
     ("design", "expected"),
-    [("plain", "model-based"), ("survey", "weighted by"), ("censored", "Aalen-Johansen")],
+    [("plain", "model-based"), ("survey", "weighted by"), ("censored", "Censored before")],
 )
 def test_the_methods_paragraph_follows_the_design(tmp_path, design, expected):
     page = written(assess(DATA, **DESIGNS[design]), tmp_path)

@@ -81,3 +81,12 @@ def test_bad_lazy_values_fail_when_computed():
 def test_unknown_dimension():
     with pytest.raises(CalibrationError, match="Did you mean 'time'"):
         GRID.calib(**ROLES, dim="times")
+
+
+@pytest.mark.parametrize("grid", [GRID.drop_vars("lat"), GRID.isel(lat=[2, 0, 1], lead=[1, 0])])
+@pytest.mark.parametrize("over", ["lat", "lead"])
+def test_compared_levels_keep_their_labels(grid, over):
+    found = grid.calib(**ROLES, by=over).compare(over, terms="citl").calib.to_frame()
+    expected = grid.to_dataframe().reset_index().calib(**ROLES, by=over).compare(over, terms="citl")
+    columns = [over, "reference", "estimate"]
+    assert_same(found[columns], expected[columns])

@@ -90,6 +90,8 @@ def to_dataset(
     reference = []
     if contrast is not None and job.contrast is not None and not job.contrast.leave_out:
         level, position = layout.levels[contrast[0]], contrast[1]
+        if level.name not in result.coords:
+            result = result.assign_coords({level.name: level.labels})
         result = result.drop_isel({level.name: [position]}).assign_coords(
             reference=level.labels[position]
         )

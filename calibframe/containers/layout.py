@@ -122,12 +122,14 @@ class Layout:
         layout = self._within_cells(data, contrast) if over in self.cell_dims else self
         (level,) = (each for each in layout.levels if each.name == over)
         position = reference_position(pd.Index(level.labels), contrast)
-        if contrast.reference is None and over in self.cell_dims and not self.shares_outcomes(over):
+        if contrast.reference is None and over in self.cell_dims:
             position = int(np.argmin(encode(level.labels).values))
         return layout, position
 
     def _within_cells(self, data: xr.Dataset, contrast: Contrast) -> "Layout":
         over, labels = contrast.over, data[contrast.over].to_numpy()
+        if not len(labels) or not data.get_index(over).is_unique:
+            raise CalibrationError(f"The dimension {over!r} needs levels with distinct labels.")
         moved = dataclasses.replace(
             self, cell_dims=tuple(dim for dim in self.cell_dims if dim != over)
         )

@@ -12,7 +12,7 @@ from calibframe.core.censoring import Censoring
 from calibframe.core.segments import Segments, sort_keys
 from calibframe.core.units import Clusters, Units
 
-_OPTIONAL = ("weight", "count", "cluster", "time", "lost", "case", "fixed_ipcw")
+_OPTIONAL = ("weight", "count", "cluster", "time", "lost", "case", "fixed_ipcw", "subjects")
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Block:
     case: Array | None = None
     #: Censoring weights inherited from larger groups, or from the rows that were merged.
     fixed_ipcw: Array | None = None
+    #: How many subjects were merged into the row, where ``count`` is an effective number.
+    subjects: Array | None = None
     is_ranked: bool = False
 
     def __len__(self) -> int:

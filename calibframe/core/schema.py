@@ -27,7 +27,7 @@ ESTIMATE_OR_CURVE_COLUMNS = {
 #: The value of a term under perfect calibration, where that is known without the data.
 IDEALS = {"difference": 0, "oe_ratio": 1, "citl": 0, "intercept": 0, "slope": 1}
 _DTYPES: dict[str, Any] = {
-    **dict.fromkeys((*COUNT_FIELDS, "n_groups", "n_excluded"), np.int64),
+    **dict.fromkeys((*COUNT_FIELDS, "n_censored", "n_groups", "n_excluded"), np.int64),
     **dict.fromkeys(("severity", "message"), object),
     "status": np.int8,
 }

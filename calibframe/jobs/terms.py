@@ -91,7 +91,7 @@ def comparison(
 
 
 def _counts(sample: Sample) -> Table:
-    return Table.from_grid(sample.counts())
+    return Table.from_grid(sample.counts() | {"n_censored": sample.totals["lost"]})
 
 
-COUNTS = Job(Schema((), COUNT_FIELDS), _counts, whole=False)
+COUNTS = Job(Schema((), (*COUNT_FIELDS, "n_censored")), _counts, whole=False)

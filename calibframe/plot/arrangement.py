@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import pandas as pd
 
-from calibframe.core.errors import CalibrationError, check_count, listing, suggestion
-from calibframe.core.roles import MODEL
+from calibframe.core.errors import CalibrationError, check_between, check_count, listing, suggestion
+from calibframe.core.roles import MODEL, as_tuple
 from calibframe.plot.tables import labels_of, n_distinct
 from calibframe.plot.wording import MISSING, label
 
@@ -65,7 +65,9 @@ class Channel:
         if is_number or isinstance(column.dtype, pd.CategoricalDtype):
             distinct = distinct.sort_values()
         values = distinct.tolist() + [None] * bool(column.isna().any())
-        levels = {label(each): each for each in (values if order is None else order)}
+        if order is not None:
+            values = [_level_among(values, each) for each in as_tuple(order)]
+        levels = {label(each): each for each in values}
         if MISSING in levels:
             levels[MISSING] = MISSING
         return cls(tuple(keys), levels, labels_of(column), is_number)
@@ -76,6 +78,14 @@ class Channel:
 
     def title(self, level: str) -> str:
         return f"{self.name} = {level}" if self.needs_name or level == MISSING else level
+
+
+def _level_among(levels: list[Any], wanted: Any) -> Any:
+    for level in levels:
+        if label(level) == label(wanted) or (level == wanted) is True:
+            return level
+    # A level that a filter has removed keeps its place, and so the others keep their colours.
+    return wanted
 
 
 def chosen(table: pd.DataFrame, options: FacetOptions) -> dict[str, list[Hashable]]:
@@ -92,6 +102,11 @@ def chosen(table: pd.DataFrame, options: FacetOptions) -> dict[str, list[Hashabl
                 f"They have {listing(table, 12)}; name groups in by=."
             )
         placed[channel] = [] if key is None else [key]
+    for size in ("height", "aspect"):
+        if options.get(size) is not None:
+            check_between(size, options.get(size), 0, 200)
+    if (ax := options.get("ax")) is not None and not hasattr(ax, "transAxes"):
+        raise CalibrationError(f"ax= takes one matplotlib Axes, not a {type(ax).__name__}.")
     if options.get("ax") is not None and (placed["row"] or placed["col"]):
         raise CalibrationError("ax= draws one panel, so col= and row= do not apply. Use hue=.")
     if options.get("col_wrap") is not None:
@@ -141,6 +156,12 @@ def arrange(
         placed["row"] = rest
     else:
         placed["col"] += rest
+    for name, own in placed.items():
+        if options.get(f"{name}_order") is not None and len(own) != 1:
+            raise CalibrationError(
+                f"{name}_order= needs one key in {name}=. To order the rows of a forest, sort "
+                "its table."
+            )
     channels = {
         name: Channel.of(table, own, options.get(f"{name}_order")) for name, own in placed.items()
     }

@@ -59,7 +59,7 @@ def draw_boxes(canvas: "Canvas", layer: Layer, marks: list[Array]) -> None:
 
     Each panel's ``marks`` are the tops of what it draws, as shares of its axes.
     """
-    boxes, is_hiding = [], False
+    boxes, is_hiding, widest = [], False, 1.0
     for (ax, own), (x, y) in zip(canvas.panels, marks, strict=True):
         rows = [(each, row) for each in own for row in layer[each.labels].to_dict("records")]
         if rows and not (canvas.is_overlaid and rows[-1][0].rank >= MOST_SERIES):
@@ -67,8 +67,12 @@ def draw_boxes(canvas: "Canvas", layer: Layer, marks: list[Array]) -> None:
             width, height = canvas.extent(lines)
             is_hiding |= bool(((x < 0.03 + width) & (y > 0.98 - height)).any())
             boxes.append((ax, lines))
+            widest = max(widest, width)
     for ax, lines in boxes:
-        place = (1.01, "bottom") if is_hiding else (0.99, "top")
-        canvas.note(ax, "\n".join(lines), 0.03, place[0], ha="left", va=place[1])
+        style: dict[str, Any] = {"y": 1.01, "va": "bottom"}
+        if not is_hiding:
+            # The backing keeps a theme's grid lines out of the numbers.
+            style = {"y": 0.99, "va": "top", "bbox": {"color": canvas.paper, "pad": 0}}
+        canvas.note(ax, "\n".join(lines), 0.03, ha="left", size=canvas.small / widest, **style)
     if is_hiding:
         canvas.make_headroom(max(len(lines) for _, lines in boxes))

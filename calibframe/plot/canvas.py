@@ -1,6 +1,6 @@
 """The figure that a plot draws on: its panels, colours, legend and caption.
 
-This is the only module that imports seaborn, and plots import it when they are first drawn.
+It loads seaborn, so plots import it only when they are first drawn.
 """
 
 import itertools
@@ -16,13 +16,12 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
-from matplotlib.lines import Line2D
 
-from calibframe.core.errors import CalibrationError, check_between, listing
+from calibframe.core.errors import CalibrationError, listing
 from calibframe.plot.arrangement import CHANNELS, Channel, FacetOptions
+from calibframe.plot.grid import AS_TYPED, Grid, draw_legend
 from calibframe.plot.tables import labels_of
 
-AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 # Okabe and Ito's colours, ordered so that neighbours differ in lightness too.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#6B6B6B")
 _MARKERS = "osD^vPX<>"
@@ -52,45 +51,27 @@ class Series:
         return {"color": self.colour, "linestyle": _DASHES[self.style % len(_DASHES)]}
 
 
-class Grid(sns.FacetGrid):  # type: ignore[misc]
-    """A FacetGrid that is laid out once, with room for a legend and a caption."""
-
-    _is_filled = False
-
-    def tight_layout(self, *args: Any, **kwargs: Any) -> "Grid":
-        if self._is_filled:
-            super().tight_layout(*args, **kwargs)
-        return self
-
-    def lay_out_roughly(self) -> None:
-        """Give the panels about their final size, against which notes are measured."""
-        width, height = self.figure.get_size_inches()
-        edges = min(0.6 / width, 0.4), min(0.5 / height, 0.4), 0.99, 1 - min(0.25 / height, 0.4)
-        self.figure.subplots_adjust(*edges, wspace=0.06, hspace=0.16)
-
-    def lay_out(self, legend: Any, caption: Any, headroom: float) -> None:
-        figure, self._legend, self._is_filled = self.figure, legend, True
-        above, below = (
-            0 if each is None else each.get_window_extent().height / figure.dpi + 0.08
-            for each in (legend, caption)
-        )
-        height = figure.get_figheight() + above + below + headroom * self._nrow
-        figure.set_figheight(height)
-        self._tight_layout_rect = [0, below / height, 1, 1 - above / height]
-        self.tight_layout(pad=0.7)
-
-
 def _palette(hue: Channel, given: Any) -> list[Any]:
     n_levels = len(hue.levels)
-    if isinstance(given, Mapping) and hue.keys:
+    if isinstance(given, Mapping):
+        if not hue.keys:
+            raise CalibrationError("palette= maps levels to colours, so name their key in hue=.")
         if absent := [each for each in hue.levels.values() if each not in given]:
             raise CalibrationError(f"palette= has no colour for {listing(absent)}.")
-        return [given[each] for each in hue.levels.values()]
-    if given is None or isinstance(given, Mapping):
+        given = [given[each] for each in hue.levels.values()]
+    elif given is None:
         is_themed = mpl.rcParams["axes.prop_cycle"] != mpl.rcParamsDefault["axes.prop_cycle"]
         given = sns.color_palette() if is_themed else _COLOURS
         given = given if n_levels <= len(given) else sns.husl_palette(n_levels, l=0.55)
-    return list(sns.color_palette(given, n_levels))
+    try:
+        return list(sns.color_palette(given, n_levels))
+    except (TypeError, ValueError):
+        raise CalibrationError(f"palette={given!r} is no palette or list of colours.") from None
+
+
+def _points(setting: str) -> float:
+    sizes: Any = mpl.rcParams
+    return FontProperties(size=sizes[setting]).get_size_in_points()
 
 
 class Canvas:
@@ -105,17 +86,16 @@ class Canvas:
         self._channels, self._grid = channels, None
         row, col, hue = (channels[name] for name in CHANNELS)
         self._needs_legend = bool(set(hue.keys) - {*row.keys, *col.keys})
-        self._headroom = 0.0
         self._colours = _palette(hue, options.get("palette"))
         self.ink, self.paper = mpl.rcParams["text.color"], mpl.rcParams["axes.facecolor"]
         #: A font size for notes, in points.
-        self.small = 0.8 * FontProperties(size=mpl.rcParams["xtick.labelsize"]).get_size_in_points()
+        self.small = 0.8 * _points("xtick.labelsize")
         self.keys = list(dict.fromkeys([*keys, *row.keys, *col.keys, *hue.keys]))
         places = list(itertools.product(row.levels, col.levels))
         if (ax := options.get("ax")) is not None:
             self.axes: list[Axes] = [ax]
         else:
-            self._grid = self._make_grid(table, defaults | dict(options))
+            self._grid = self._make_grid(table, defaults, options)
             self.axes = list(self._grid.axes.flat)
             self._grid.lay_out_roughly()
             for ax, levels in zip(self.axes, places, strict=True):
@@ -143,7 +123,12 @@ class Canvas:
     def _series(self, labels: dict[Hashable, str], rank: int) -> Series:
         return Series(labels, rank, self._colours[rank], rank * self._needs_legend)
 
-    def _make_grid(self, table: pd.DataFrame, options: dict[str, Any]) -> Grid:
+    def _make_grid(
+        self, table: pd.DataFrame, defaults: dict[str, Any], given: FacetOptions
+    ) -> Grid:
+        options: dict[str, Any] = defaults | {
+            name: value for name, value in given.items() if value is not None
+        }
         row, col, hue = (self._channels[name] for name in CHANNELS)
         n_columns, wrap = len(col.levels), options.get("col_wrap")
         if wrap is None and not row.keys and n_columns > options.get("most_columns", 4):
@@ -153,15 +138,16 @@ class Canvas:
             if channel.keys:
                 data[channel.name] = [channel.levels.get(each) for each in channel.of_row]
                 arguments |= {name: channel.name, f"{name}_order": list(channel.levels.values())}
-        # A figure of one panel has room to be larger.
-        height = options.get("height", 4.2 if len(row.levels) * n_columns == 1 else 3.0)
+        # A figure of one panel has room to be larger, and larger type needs more.
+        usual = defaults.get("height", 4.2 if len(row.levels) * n_columns == 1 else 3.0)
+        height = given.get("height") or usual * max(_points("xtick.labelsize") / 10, 1)
         with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
             return Grid(
                 data,
                 col_wrap=min(wrap, n_columns) if wrap and col.keys else None,
                 palette=self._colours if hue.keys else None,
-                height=check_between("height", height, 0, 200),
-                aspect=check_between("aspect", options.get("aspect", 1), 0, 200),
+                height=height,
+                aspect=options.get("aspect", 1),
                 sharex=options.get("sharex", True),
                 sharey=options.get("sharey", True),
                 **arguments,
@@ -174,7 +160,7 @@ class Canvas:
         )
 
     def set_title(self, ax: Axes, text: str) -> None:
-        size = FontProperties(size=mpl.rcParams["axes.labelsize"]).get_size_in_points()
+        size = _points("axes.labelsize")
         spec = ax.get_subplotspec()
         if self._grid is not None and spec is not None:
             inches = self._grid.figure.get_figwidth() / spec.get_gridspec().ncols
@@ -194,12 +180,18 @@ class Canvas:
             # The layout makes no room for a title that is empty.
             size = ax.title.get_fontsize() if ax.get_title() else 1
             ax.set_title(ax.get_title() or " ", size=size, y=1.0, pad=points + 7, **AS_TYPED)
-        self._headroom = points / 72
+        if self._grid is not None:
+            self._grid.headroom = points
 
     def note(self, ax: Axes, text: str, x: float = 0.5, y: float = 0.5, **style: Any) -> Any:
         """Small text, by default in the middle of a panel."""
-        usual: dict[str, Any] = {"ha": "center", "va": "center", "transform": ax.transAxes}
-        return ax.text(x, y, text, size=self.small, in_layout=False, **AS_TYPED, **usual | style)
+        usual: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "transform": ax.transAxes,
+            "size": self.small,
+        }
+        return ax.text(x, y, text, in_layout=False, **AS_TYPED, **usual | style)
 
     def finish(
         self,
@@ -231,32 +223,34 @@ class Canvas:
             # These two are the user's to replace, perhaps with mathematics.
             for each in (ax.xaxis.label, ax.yaxis.label):
                 each.set_parse_math("$" not in each.get_text() and mpl.rcParams["text.parse_math"])
-        legend = caption_text = None
-        inches = figure.get_figwidth()
-        if entries:
-            widest = (
-                1.25 * self.small * (_CHARACTER * max(len(name) for name, _ in entries) + 5) / 72
-            )
-            columns = max(min(int(inches / widest), len(entries)), 1)
-            legend = _legend(
-                figure, entries, loc="upper center", ncols=columns, fontsize=1.15 * self.small
-            )
+        caption_text, inches, size = None, figure.get_figwidth(), 1.15 * self.small
+        entries = [(self._wrapped(name, inches - 1, size), style) for name, style in entries]
+        longest = max((len(line) for name, _ in entries for line in name.split("\n")), default=0)
+        columns = max(
+            min(int(inches * 72 / (size * (_CHARACTER * longest + 5.5))), len(entries)), 1
+        )
         if text:
             text = self._wrapped(text, inches - 0.2, self.small)
             corner = {"transform": figure.dpi_scale_trans, "va": "bottom", "size": self.small}
             caption_text = figure.text(0.1, 0.06, text, **corner, **AS_TYPED)
-        self._grid.lay_out(legend, caption_text, self._headroom)
+        self._grid.lay_out(entries, caption_text, ncols=columns, fontsize=size)
         return self._grid
 
     def _finish_axes(self, x_label: str, y_label: str, text: str, entries: list[Any]) -> Axes:
         (ax,) = self.axes
         ax.set_xlabel(x_label, **AS_TYPED)
         ax.set_ylabel(y_label, **AS_TYPED)
+        inches = ax.bbox.width / ax.figure.dpi
         if entries:
-            _legend(ax, entries, fontsize=self.small, loc="best")
+            entries = [
+                (self._wrapped(name, inches / 2, self.small), style) for name, style in entries
+            ]
+            draw_legend(ax, entries, fontsize=self.small, loc="best")
         if text:
+            text = self._wrapped(text, inches, self.small)
+            self._make_room_below(ax, _LINE * self.small * (text.count("\n") + 1) + 4)
             ax.annotate(
-                self._wrapped(text, ax.bbox.width / ax.figure.dpi, self.small),
+                text,
                 (0, 0),
                 (0, -4),
                 xycoords=(ax.transAxes, ax.xaxis.label),
@@ -267,11 +261,12 @@ class Canvas:
             )
         return ax
 
-
-def _legend(owner: Any, entries: Sequence[tuple[str, dict[str, Any]]], **options: Any) -> Any:
-    handles = [Line2D([], [], markersize=5, **style) for _, style in entries]
-    # matplotlib drops labels that start with an underscore, so they are filled in afterwards.
-    legend = owner.legend(handles, ["-"] * len(handles), frameon=False, handlelength=2.6, **options)
-    for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=name, **AS_TYPED)
-    return legend
+    @staticmethod
+    def _make_room_below(ax: Axes, points: float) -> None:
+        """Shorten the user's axes, unless their figure lays itself out."""
+        figure: Any = ax.figure
+        if figure.figure.get_layout_engine() is None:
+            left, bottom, width, height = ax.get_position().bounds
+            room = min(points / 72 * figure.dpi / figure.bbox.height, height / 3)
+            ax.set_position((left, bottom + room, width, height - room))
+            ax.set_in_layout(True)

@@ -46,9 +46,9 @@ def describe(
             notes.append("Open points are off the axes.")
     if "curve" in tables and tables["curve"]["observed"].notna().any():
         notes.append(_smoother(tables["curve"], band, level(confidence)))
-    if "histogram" in tables:
+    if "distribution" in tables:
         notes.append("Histogram: events up, non-events down.")
-        notes.append(off_axis_note(tables["histogram"], axis))
-    if "box" in tables:
+        notes.append(off_axis_note(tables["distribution"], axis))
+    if "summary" in tables:
         notes.append("CITL: calibration-in-the-large.")
     return notes

@@ -14,7 +14,7 @@ from calibframe.plot.arrangement import Channel, FacetOptions, arrange
 from calibframe.plot.caption import describe
 from calibframe.plot.lines import draw_band
 from calibframe.plot.risk_axis import RiskAxis, ScaleName
-from calibframe.plot.tables import Layer, keys_of, read
+from calibframe.plot.tables import Layer, check_layer, keys_of, read
 from calibframe.plot.wording import reason
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from calibframe.plot.canvas import Canvas, Series
 
 _SOURCES = "bins(), bin_sensitivity(), curve() or pool_curve()"
+_SETTINGS = ("strategy", "n_bins", "binning", "smoother", "bandwidth")
 _POINT = ["predicted", "observed", "lower", "upper"]
 # The histogram's strip, as a share of the risks' own height.
 _STRIP = 0.15
@@ -30,7 +31,7 @@ _DIAGONAL = np.linspace(0, 1, 21)
 
 
 def _read_curve(table: Any) -> pd.DataFrame:
-    frame = as_frame(table)
+    frame = read(table, [], "curve()")
     if "pi_lower" in frame and "at" in frame:
         frame = frame.assign(predicted=frame["at"], observed=frame["estimate"])
         # Two cohorts give an interval too wide to draw, and no prediction interval.
@@ -43,7 +44,7 @@ def arranged(
 ) -> tuple[list[Hashable], dict[str, Channel]]:
     """The keys of a table of bins or curves, and where they go."""
     keys = keys_of(frame, "bin" if "bin" in frame else "at")
-    is_free = not any(options.get(name) for name in ("row", "col", "col_wrap", "ax"))
+    is_free = all(options.get(name) is None for name in ("row", "col", "col_wrap", "ax"))
     if is_free and "n_bins" in keys and options.get("hue") != "n_bins":
         options = options | {"col": "n_bins"}
         if {"strategy"} == set(keys) - {"n_bins", MODEL, options.get("hue")}:
@@ -64,6 +65,7 @@ def reliability(
     scale: ScaleName = "linear",
     limits: tuple[float, float] | None = None,
     confidence: float | None = None,
+    y_label: str = "Observed proportion",
     **options: Unpack[FacetOptions],
 ) -> Any:
     """Draw a table from ``bins()``, ``bin_sensitivity()``, ``curve()`` or ``pool_curve()``.
@@ -86,17 +88,24 @@ def reliability(
         main = tables["curve"] = _read_curve(main)
     else:
         main = tables["bins"] = read(main, ["bin", "n", *_POINT], _SOURCES)
-        if curve is not None:
+        if curve is not None and curve is not False:
             tables["curve"] = _read_curve(curve)
-    if distribution is not None:
-        tables["histogram"] = histogram.read_histogram(distribution)
-    if summary is not None:
-        tables["box"] = read(summary, ["n", "events"], "summary()")
+    if distribution is not None and distribution is not False:
+        tables["distribution"] = histogram.read_histogram(distribution)
+    if summary is not None and summary is not False:
+        tables["summary"] = read(summary, ["n", "events"], "summary()")
     keys, channels = arranged(main, options)
+    groups = [key for key in keys if key not in _SETTINGS]
+    for name, item in (("curve", "at"), ("distribution", "bin"), ("summary", None)):
+        if name in tables:
+            # One pooled curve may stand behind every group.
+            check_layer(
+                name, tables[name], item, main, [] if "pi_lower" in tables[name] else groups
+            )
     axis = RiskAxis.covering(scale, _to_cover(tables, intervals), limits)
     canvas = Canvas(main, keys, channels, options)
     layers = {name: Layer(each, canvas.keys) for name, each in tables.items()}
-    room, tops = _STRIP * ("histogram" in layers), []
+    room, tops = _STRIP * ("distribution" in layers), []
     for ax, own in canvas.panels:
         marks = [np.empty((2, 0))]
         ax.plot(*[[axis.low, axis.high]] * 2, color=canvas.ink, alpha=0.45, linewidth=0.8, zorder=1)
@@ -111,24 +120,24 @@ def reliability(
         if own and np.isnan(drawn[1]).all():
             rows = next(iter(layers.values()))[own[0].labels]
             canvas.note(ax, f"Nothing to draw: {reason(rows['status'].iloc[0])}")
-        if "histogram" in layers:
-            _draw_strip(canvas, ax, own, layers["histogram"], axis)
+        if "distribution" in layers:
+            _draw_strip(canvas, ax, own, layers["distribution"], axis)
         x, y = axis.share(drawn)
         tops.append(np.array([np.r_[x, _DIAGONAL], (np.r_[y, _DIAGONAL] + room) / (1 + room)]))
         axis.apply(ax, "x")
         axis.apply(ax, "y", room)
-    if "box" in layers:
-        box.draw_boxes(canvas, layers["box"], tops)
+    if "summary" in layers:
+        box.draw_boxes(canvas, layers["summary"], tops)
     notes = describe(tables, axis, intervals, band, confidence) if caption else []
     marks_shown = ["line"] * ("curve" in tables) + ["marker"] * (
-        "bins" in tables or "box" in tables
+        "bins" in tables or "summary" in tables
     )
-    return canvas.finish("Predicted risk", "Observed proportion", notes, marks_shown)
+    return canvas.finish("Predicted risk", y_label, notes, marks_shown)
 
 
 def _to_cover(tables: dict[str, pd.DataFrame], intervals: bool) -> Array:
     """The risks that the axes must reach."""
-    values = [histogram.bulk(tables["histogram"])] if "histogram" in tables else []
+    values = [histogram.bulk(tables["distribution"])] if "distribution" in tables else []
     if "bins" in tables:
         bins = tables["bins"]
         values.append(bins[_POINT[:2]].to_numpy(float).ravel())

@@ -1,5 +1,6 @@
 """Terms by group: a forest plot, or a profile along a numeric key."""
 
+import dataclasses
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -12,13 +13,14 @@ from calibframe.core.roles import MODEL, Names, as_names, as_tuple
 from calibframe.core.schema import IDEALS
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange, chosen, left_over
 from calibframe.plot.intervals import Panel, robust_limits
-from calibframe.plot.tables import ESTIMATE, Layer, keys_of, n_distinct, read
-from calibframe.plot.wording import level, term_name
+from calibframe.plot.tables import ESTIMATE, Layer, check_layer, keys_of, n_distinct, read
+from calibframe.plot.wording import level, reason, term_name
 
 if TYPE_CHECKING:
     from calibframe.plot.canvas import Series
 
 MAX_ROWS = 600
+_MOST_STEPS = 15
 _PLACE = "_place"
 
 
@@ -26,17 +28,24 @@ def read_estimates(table: Any, terms: Any = None) -> pd.DataFrame:
     """A long table of the wanted terms; a wide one from ``summary()`` is stacked first."""
     frame = as_frame(table)
     wide = [str(name) for name in frame if f"{name}_lower" in frame and "term" not in frame]
-    if wide and "n" in frame:
-        keys = frame.iloc[:, : list(frame).index("n")]
+    if "expected" in frame:
+        raise CalibrationError(
+            "The ranges in a table from simulate() are those of a calibrated model, and no "
+            "confidence intervals. Draw metrics(n_boot=...) instead."
+        )
+    if wide:
+        ends = {
+            each: {each: "estimate", f"{each}_lower": "lower", f"{each}_upper": "upper"}
+            for each in wide
+        }
+        shared = frame.drop(
+            columns=[name for own in ends.values() for name in own], errors="ignore"
+        )
         frame = pd.concat(
-            keys.assign(
-                term=name,
-                estimate=frame[name],
-                lower=frame[f"{name}_lower"],
-                upper=frame[f"{name}_upper"],
-                status=frame.get("status", "ok"),
+            shared.assign(
+                term=term, **{new: frame[old] for old, new in own.items() if old in frame}
             )
-            for name in wide
+            for term, own in ends.items()
         )
     frame = read(frame, ["term", *ESTIMATE], "metrics(), summary(), compare() or the like")
     for term in as_tuple(terms):
@@ -49,14 +58,19 @@ def read_estimates(table: Any, terms: Any = None) -> pd.DataFrame:
 
 
 def _is_numeric(column: "pd.Series[Any]") -> bool:
-    return column.dtype.kind in "iufM" and bool(column.notna().all()) and column.nunique() > 1
+    return column.dtype.kind in "iuf" and bool(column.notna().all()) and column.nunique() > 1
+
+
+def _is_quantity(column: "pd.Series[Any]") -> bool:
+    """Many whole numbers are more likely to name hospitals than to be doses."""
+    return _is_numeric(column) and (column.nunique() <= _MOST_STEPS or bool((column % 1).any()))
 
 
 def _along(frame: pd.DataFrame, keys: Sequence[Hashable], options: FacetOptions) -> list[Hashable]:
     """The keys for the axis: all the groups, or a lone numeric key if colours can show the rest."""
     placed = chosen(frame, options)
     rest = left_over(frame, [key for key in keys if key != MODEL], placed.values())
-    numeric = [key for key in rest if _is_numeric(frame[key])]
+    numeric = [key for key in rest if _is_quantity(frame[key])]
     others = [key for key in rest if key not in numeric]
     if (
         len(numeric) == 1
@@ -75,7 +89,7 @@ def _forest_size(
             f"The forest would have {len(names) * n_colours:,} rows, and the limit is {MAX_ROWS}. "
             "Filter the table first, or pool the groups."
         )
-    height = options.get("height", 1 + len(names) * (0.1 + 0.11 * n_colours))
+    height = options.get("height") or 1 + len(names) * (0.1 + 0.11 * n_colours)
     width = 2.4 + 0.08 * max(map(len, names)) / n_columns
     return {"sharex": False, "sharey": True, "height": height, "aspect": width / height}
 
@@ -111,7 +125,8 @@ def draw_terms(
     caption: Iterable[str] = (),
     bars: bool = False,
 ) -> Any:
-    from calibframe.plot.canvas import AS_TYPED, Canvas
+    from calibframe.plot.canvas import Canvas
+    from calibframe.plot.grid import AS_TYPED
 
     keys = keys_of(frame, "term")
     along = _along(frame, keys, options) if over is None else list(as_names("over", over))
@@ -120,7 +135,7 @@ def draw_terms(
     can_profile = len(along) == 1 and _is_numeric(frame[along[0]]) and pooled is None
     if profile and not can_profile:
         raise CalibrationError("A profile needs one numeric key in over=, and has no pooled row.")
-    is_profile = can_profile and profile is not False
+    is_profile = can_profile and (_is_quantity(frame[along[0]]) if profile is None else profile)
     options, apart = (
         _with_term_placed(frame, options),
         ["term", *(key for key in keys if key not in along)],
@@ -140,7 +155,10 @@ def draw_terms(
         size = _forest_size(names, n_colours, len(channels["col"].levels), options)
     canvas = Canvas(frame, apart, channels, options, most_columns=5, **size)
     layer = Layer(frame.assign(**{_PLACE: places}).sort_values(_PLACE), canvas.keys)
-    summaries = None if pooled is None else Layer(pooled, canvas.keys)
+    summaries = None
+    if pooled is not None:
+        check_layer("pooled", pooled, "term", frame, [])
+        summaries = Layer(pooled, canvas.keys)
     for ax, own in canvas.panels:
         if not own:
             continue
@@ -156,8 +174,18 @@ def draw_terms(
             rows = layer[series.labels]
             shift = step * (series.rank - (n_colours - 1) / 2) * (n_colours > 1)
             panel.estimates(rows, rows[_PLACE].to_numpy() + shift, series, bars)
-            for row in [] if summaries is None else summaries[series.labels].to_dict("records"):
-                panel.pooled(row, len(groups.levels) + shift, 0.5 * step, series)
+            if summaries is None:
+                continue
+            mean = series
+            # A mean over the colours belongs to none of them.
+            if not set(channels["hue"].keys) <= set(summaries.table):
+                mean, shift = dataclasses.replace(series, colour=canvas.ink), 0
+            for row in (
+                summaries[series.labels].to_dict("records")
+                if mean is series or series is own[0]
+                else []
+            ):
+                panel.pooled(row, len(groups.levels) + shift, 0.5 * step, mean)
         panel.frame(ideal)
         canvas.set_title(ax, _title(own[0], channels))
         if not is_profile:
@@ -167,6 +195,8 @@ def draw_terms(
             ax.set_xticks(np.unique(places))
     is_bare = frame["estimate"].notna() & frame["lower"].isna() & (frame["status"] != "ok")
     notes = [*caption, "Open points have no interval." * bool(is_bare.any())]
+    if is_profile and (absent := frame["status"][frame["estimate"].isna()]).size:
+        notes.append(f"Crosses: no estimate ({', '.join(dict.fromkeys(map(reason, absent)))}).")
     value_label = "" if options.get("ax") is None else term_name(frame["term"].iloc[0])
     if is_profile:
         return canvas.finish(str(along[0]), value_label, notes)
@@ -196,7 +226,8 @@ def forest(
     pooled
         A table from ``pool()``, drawn as a diamond and a prediction interval.
     profile
-        Whether to draw the terms against the key. Default: if it is numeric, as a dose is.
+        Whether to draw the terms against the key. Default: if it is numeric, as a dose is,
+        and not over 15 whole numbers, as identifiers are.
     confidence
         Only labels the intervals, since a table does not record its level.
     """

@@ -111,7 +111,8 @@ class Panel:
         for at, value, status in zip(
             place[~inside], estimate[~inside], rows["status"][~inside], strict=True
         ):
-            text = reason(status) if np.isnan(value) else number(value)
+            why = "\N{MULTIPLICATION SIGN}" if self.is_profile else reason(status)
+            text = why if np.isnan(value) else number(value)
             self.remark(at, text, value > self.high, color=series.colour, style="italic")
 
     def pooled(self, row: dict[Hashable, Any], place: float, size: float, series: "Series") -> None:

@@ -1,11 +1,12 @@
 """``cal.plot``: compute the tables that a figure needs, and draw them."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
 from calibframe.containers.base import Source
+from calibframe.containers.names import check_names
 from calibframe.containers.results import as_frame
 from calibframe.containers.rowwise import column_names
 from calibframe.core.errors import CalibrationError, check_choice
@@ -35,9 +36,21 @@ class Plots:
         """The calibration, also grouped by whatever the options name; and its keys."""
         keys, columns = list(self._source.keys), column_names(self._source.data)
         named: list[Any] = [options.get(channel) for channel in CHANNELS]
-        extra = [each for each in columns if each in named and each not in keys]
+        named = [
+            each
+            for each in named
+            if isinstance(each, Hashable) and each not in (None, "term", *keys)
+        ]
+        check_names(named, columns)
+        extra = list(dict.fromkeys(named))
         by = [*self._source.roles.by, *extra]
         return (self._calibration(by=by) if extra else self._calibration), keys + extra
+
+    def _observed(self) -> str:
+        roles = self._source.roles
+        if roles.time is None:
+            return "Observed proportion"
+        return f"Observed risk by {roles.time} = {roles.horizon:g}"
 
     def reliability(
         self,
@@ -84,6 +97,7 @@ class Plots:
             scale=scale,
             limits=limits,
             confidence=self._confidence,
+            y_label=self._observed(),
             **options,
         )
 
@@ -145,7 +159,9 @@ class Plots:
     ) -> Any:
         """Histograms of the predictions for events and for non-events."""
         cal, _ = self._grouped(options)
-        table = cal.distribution(bins, scale) if bins else _histogram(cal, cal.bins(), scale)
+        table = (
+            _histogram(cal, cal.bins(), scale) if bins is None else cal.distribution(bins, scale)
+        )
         return histogram.distribution(table, scale=scale, limits=limits, **options)
 
     def net_benefit(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from calibframe.core.arrays import Array, expit, logit
-from calibframe.core.errors import CalibrationError, check_choice
+from calibframe.core.errors import CalibrationError, check_between, check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +20,8 @@ _LINKS: dict[str, Any] = {
 }
 _MARGIN = 0.025
 _EXTREME = 1e-12
+# How many digits fit along a panel of the default size.
+_CHARACTERS_ACROSS = 28
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,11 @@ class RiskAxis:
         """From 0 to 1, unless the values keep to one end or the scale has no such ends."""
         check_choice("scale", scale, _LINKS)
         if limits is not None:
-            axis = cls(scale, *map(float, limits))
+            if np.shape(limits) != (2,):
+                raise CalibrationError(f"limits={limits!r} must be a pair, such as (0, 0.2).")
+            axis = cls(
+                scale, *(check_between("limits", each, -1e-300, 1 + 1e-15) for each in limits)
+            )
             with np.errstate(all="ignore"):
                 if not (0 <= axis.low < axis.high <= 1 and np.isfinite(axis.at(0.5))):
                     raise CalibrationError(f"limits={limits!r} do not fit a {scale} axis of risks.")
@@ -89,7 +95,11 @@ class RiskAxis:
             ticks = np.outer(decades[::every], steps).ravel()
             if self.scale == "logit":
                 ticks = np.r_[ticks[ticks < 0.5], 0.5, 1 - ticks[ticks < 0.5][::-1]]
-            if len(ticks := ticks[self.clip(ticks) == ticks]) <= 6:
+            ticks = ticks[self.clip(ticks) == ticks]
+            lengths = np.array([len(_tick_label(each)) + 1 for each in ticks])
+            if (
+                _CHARACTERS_ACROSS * np.diff(self.share(ticks)) >= (lengths[1:] + lengths[:-1]) / 2
+            ).all():
                 break
         return ticks
 
@@ -100,8 +110,12 @@ class RiskAxis:
             ax.set(**{f"{which}scale": self.scale})
             axis.set_ticks([], minor=True)
         axis.set_ticks(self.ticks())
-        axis.set_major_formatter(lambda value, _: f"{round(value, 12):.12g}")
+        axis.set_major_formatter(_tick_label)
         ax.set(**{f"{which}lim": tuple(self.at([-_MARGIN - room_below, 1 + _MARGIN]))})
+
+
+def _tick_label(value: float, _: object = None) -> str:
+    return f"{round(value, 12):.12g}"
 
 
 def _round_up(value: float) -> float:

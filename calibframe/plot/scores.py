@@ -1,5 +1,6 @@
 """The components of a score: side by side, or reliability against resolution."""
 
+import textwrap
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -126,7 +127,9 @@ def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> 
     directions = np.tile(np.column_stack([np.cos(angles), np.sin(angles)]), (12, 1))
     gaps = np.repeat(4.5 + 7.0 * np.arange(12), len(angles))
     for place, centre, name in zip(places, centres, names, strict=True):
-        half = canvas.small * np.array([(0.36 if name.isupper() else 0.3) * len(name), 0.65])
+        lines = textwrap.wrap(name, 20) or [""]
+        width = (0.36 if name.isupper() else 0.3) * max(map(len, lines))
+        half = canvas.small * np.array([width, 0.65 * len(lines)])
         spots = centre + directions * gaps[:, None] + np.clip(1.5 * directions, -1, 1) * half
         hits = (np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).sum(axis=1)
         outside = ((spots - half < frame[0]) | (spots + half > frame[1])).any(axis=1)
@@ -140,7 +143,7 @@ def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> 
             "shrinkB": 2,
         }
         ax.annotate(
-            name,
+            "\n".join(lines),
             tuple(place),
             tuple(spots[best] - centre),
             textcoords="offset points",

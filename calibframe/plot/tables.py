@@ -22,6 +22,10 @@ _NOT_KEYS = {
 
 def read(table: Any, needed: Iterable[str], source: str) -> pd.DataFrame:
     """A result of any container as a frame that has the needed columns."""
+    if isinstance(table, bool | str):
+        raise CalibrationError(
+            f"Pass a table from {source}, not {table!r}; or use cal.plot, which computes it."
+        )
     frame = as_frame(table)
     if any(name is not None and name not in frame for name in frame.index.names):
         frame = frame.reset_index()
@@ -35,7 +39,7 @@ def read(table: Any, needed: Iterable[str], source: str) -> pd.DataFrame:
 def keys_of(table: pd.DataFrame, item: str | None) -> list[Hashable]:
     """The leading columns, and any later ones that are needed to tell the rows apart."""
     names = named_columns(table)
-    first_result = next(i for i, name in enumerate(names) if name in _NOT_KEYS)
+    first_result = next((i for i, name in enumerate(names) if name in _NOT_KEYS), 0)
     keys, items = names[:first_result], [] if item is None else [item]
     later = [name for name in names[first_result:] if name not in _NOT_KEYS]
     for name in [*later, *(name for name in ("binning", "smoother") if name in names)]:
@@ -48,6 +52,21 @@ def keys_of(table: pd.DataFrame, item: str | None) -> list[Hashable]:
             "tells them apart, for example with .assign(source=...) before concatenating."
         )
     return keys
+
+
+def check_layer(
+    name: str, layer: pd.DataFrame, item: str | None, main: pd.DataFrame, needed: Iterable[Hashable]
+) -> None:
+    """Refuse a further table whose groups are not those of the main one."""
+    unmatched = [
+        key for key in keys_of(layer, item) if key not in main and n_distinct(layer, [key]) > 1
+    ]
+    unmatched += [key for key in needed if key not in layer and n_distinct(main, [key]) > 1]
+    if unmatched:
+        raise CalibrationError(
+            f"{name}= and the table differ in the keys {listing(unmatched)}, so their groups "
+            "cannot be matched. Make both with the same by= and pred=."
+        )
 
 
 def n_distinct(table: pd.DataFrame, names: Sequence[Hashable]) -> int:

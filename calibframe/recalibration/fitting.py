@@ -48,9 +48,10 @@ def fit(source: Source, method: str) -> Recalibration:
         _maps_builder(source, method)(source.run(tables.recalibration(method))),
         source.roles,
     )
-    footprint = footprint_of(source.data, maps.by, roles.pred, roles.outcome)
+    needs = [each for each in (roles.outcome, roles.weights, roles.trials) if each is not None]
+    footprint = footprint_of(source.data, maps.by, roles.pred, needs)
     return Recalibration(
-        maps, roles.outcome, footprint.compute() if hasattr(footprint, "compute") else footprint
+        maps, needs, footprint.compute() if hasattr(footprint, "compute") else footprint
     )
 
 

@@ -12,7 +12,7 @@ from calibframe.containers.labels import key_hashes, label_hashes
 from calibframe.containers.outcomes import canonical
 from calibframe.containers.rowwise import Chunk, column_names, flattened, shape_of, summarize
 from calibframe.containers.values import Column, factorized, numbers
-from calibframe.core.arrays import Array, scramble
+from calibframe.core.arrays import Array, changes, scramble
 
 SKETCH_SIZE = 1024
 _TELLING_GROUP = 20
@@ -24,21 +24,24 @@ class Footprint:
     #: A row for each group and model: its hash, its size, and sums of the hashes of its
     #: predictions without and with their outcomes (0 if the data had no outcome column).
     groups: Array
-    #: The smallest hashes of single predictions, which are a fair sample; and their counts.
+    #: The smallest hashes of single predictions, which are a fair sample. For each, how often it
+    #: occurs, and the sum of small codes for its outcomes (0 if unknown).
     sketch: Array
     repeats: Array
+    outcomes: Array
 
     @classmethod
     def merge(cls, *pieces: "Footprint") -> "Footprint":
-        groups = np.concatenate([each.groups for each in pieces])
-        sketch, place = np.unique(
-            np.concatenate([each.sketch for each in pieces]), return_inverse=True
-        )
-        repeats = np.bincount(place, np.concatenate([each.repeats for each in pieces])).astype(
-            np.int64
-        )
+        def joined(name: str) -> Array:
+            return np.concatenate([getattr(each, name) for each in pieces])
+
+        groups, (sketch, place) = joined("groups"), np.unique(joined("sketch"), return_inverse=True)
+        sums = [
+            np.bincount(place, joined(name)).astype(np.int64) for name in ("repeats", "outcomes")
+        ]
         return cls(
-            _sums(groups[:, 0], list(groups[:, 1:].T)), sketch[:SKETCH_SIZE], repeats[:SKETCH_SIZE]
+            _sums(groups[:, 0], list(groups[:, 1:].T)),
+            *(each[:SKETCH_SIZE] for each in (sketch, *sums)),
         )
 
     def overlaps(self, other: "Footprint") -> bool:
@@ -57,13 +60,16 @@ class Footprint:
         both = (self, other)
         if any(np.count_nonzero(each.repeats == 1) < 0.95 * len(each.repeats) for each in both):
             return False
+        _, here, there = np.intersect1d(self.sketch, other.sketch, return_indices=True)
+        ours, theirs = self.outcomes[here], other.outcomes[there]
+        if np.count_nonzero((ours != theirs) & (ours * theirs > 0)) > 0.02 * len(here):
+            return False
         full = [each.sketch[-1] for each in both if len(each.sketch) == SKETCH_SIZE]
-        ours, theirs = (
-            each.sketch[each.sketch <= min(full)] if full else each.sketch for each in both
+        fewer = min(
+            each.sketch.searchsorted(min(full), "right") if full else len(each.sketch)
+            for each in both
         )
-        return len(np.intersect1d(ours, theirs)) >= max(
-            _TELLING_MATCHES, min(len(ours), len(theirs)) / 3
-        )
+        return bool(len(here) >= max(_TELLING_MATCHES, fewer / 3))
 
 
 def _sums(keys: Array, columns: list[Array]) -> Array:
@@ -76,38 +82,59 @@ def _sums(keys: Array, columns: list[Array]) -> Array:
 
 
 def _outcome_hashes(column: Column) -> Array:
+    """0 where the outcome is missing."""
     codes, distinct = factorized(column)
-    labels = np.array([str(canonical(each)) for each in distinct] + ["None"], dtype=object)
-    return np.asarray(label_hashes(labels).view(np.uint64)[codes])
+    labels = [*map(canonical, distinct), None]
+    hashes = label_hashes(np.array([str(each) for each in labels], dtype=object)).view(np.uint64)
+    return np.asarray((hashes * np.array([each is not None for each in labels]))[codes])
 
 
 def _measure(
-    chunk: Chunk, by: Sequence[Hashable], preds: Sequence[Hashable], outcome: Hashable
+    chunk: Chunk, by: Sequence[Hashable], preds: Sequence[Hashable], needs: Sequence[Hashable]
 ) -> Footprint:
     shape, pieces = shape_of(chunk), []
+
+    def values(name: Hashable) -> Array:
+        return numbers(flattened(chunk[name], shape)).values
+
     keys = np.broadcast_to(key_hashes({name: chunk[name] for name in by}), shape or 1).ravel()
-    outcomes = None if outcome is None else _outcome_hashes(flattened(chunk[outcome], shape))
-    for model, name in enumerate(preds):
-        p = numbers(flattened(chunk[name], shape)).values.astype(float) + 0.0
-        known = ~np.isnan(p)
-        group = keys[known] + np.uint64(model)
-        # The last 16 bits are rounded away, since a trip through CSV can change them.
-        hashes = scramble(
-            ((p[known].view(np.uint64) + np.uint64(1 << 15)) >> np.uint64(16)) ^ group
-        )
-        paired = np.zeros_like(hashes) if outcomes is None else scramble(hashes ^ outcomes[known])
-        sketch, repeats = np.unique(hashes, return_counts=True)
-        sums = _sums(group, [np.ones_like(hashes), hashes, paired])
-        pieces.append(Footprint(sums, sketch[:SKETCH_SIZE], repeats[:SKETCH_SIZE]))
+    # Single precision is what survives a trip through CSV, or a cast to save memory.
+    risks = [values(name).astype(np.float32) + np.float32(0) for name in preds]
+    predicted = ~np.isnan(risks).any(axis=0)
+    outcomes, used = np.zeros(len(keys), dtype=np.uint64), predicted.copy()
+    if needs[0] in chunk:
+        outcomes = _outcome_hashes(flattened(chunk[needs[0]], shape))
+        used &= outcomes > 0
+    for name in set(needs[1:]).intersection(chunk):
+        used &= values(name) > 0
+    for model, p in enumerate(risks):
+        group = keys + np.uint64(model)
+        hashes = scramble(p.view(np.uint32) ^ group)
+        paired = scramble(hashes ^ outcomes) * (outcomes > 0)
+        # Without its outcome column, the same table shows all the rows that have predictions.
+        sums = [
+            _sums(
+                group[rows] ^ np.uint64(salt),
+                [np.ones_like(hashes[rows]), hashes[rows], paired[rows]],
+            )
+            for salt, rows in ((0, used), (1 << 63, predicted))
+        ]
+        kept = np.flatnonzero(used)
+        if len(ordered := np.sort(hashes[kept])):
+            kept = kept[hashes[kept] <= ordered[changes(ordered)][:SKETCH_SIZE][-1]]
+        codes = (outcomes[kept] % np.uint64(251) + (outcomes[kept] > 0)).astype(np.int64)
+        pieces.append(Footprint(np.vstack(sums), hashes[kept], np.ones_like(codes), codes))
     return Footprint.merge(*pieces)
 
 
 def footprint_of(
-    data: Any, by: Sequence[Hashable], preds: Sequence[Hashable], outcome: Hashable
+    data: Any, by: Sequence[Hashable], preds: Sequence[Hashable], needs: Sequence[Hashable]
 ) -> Any:
-    """The data's footprint; a delayed one if the data is lazy."""
-    outcome = outcome if outcome in column_names(data) else None
-    names = [*preds, *by] + ([] if outcome is None else [outcome])
+    """The footprint of the rows that a fit would use; a delayed one if the data is lazy.
+
+    ``needs`` names the outcome, then any weights and trials. The data may lack them.
+    """
+    names = [*preds, *by, *(name for name in needs if name in column_names(data))]
     return summarize(
-        data, names, partial(_measure, by=by, preds=preds, outcome=outcome), Footprint.merge
+        data, names, partial(_measure, by=by, preds=preds, needs=needs), Footprint.merge
     )

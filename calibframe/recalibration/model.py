@@ -33,9 +33,9 @@ class Recalibration:
     """
 
     def __init__(
-        self, maps: Maps, outcome: Hashable = None, footprint: Footprint | None = None
+        self, maps: Maps, needs: Sequence[Hashable] = (), footprint: Footprint | None = None
     ) -> None:
-        self._maps, self._outcome, self._footprint = maps, outcome, footprint
+        self._maps, self._needs, self._footprint = maps, needs, footprint
 
     @classmethod
     def logistic(
@@ -118,14 +118,14 @@ class Recalibration:
         names = new_names(data, preds, name, overwrite)
         context: Any = maps
         if footprint is not None and not in_sample:
-            found = footprint_of(data, maps.by, preds, self._outcome)
+            found = footprint_of(data, maps.by, preds, self._needs)
             context = when_ready(partial(_unless_in_sample, maps, footprint), found)
         result: DataT = with_recalibrated(data, preds, names, maps.by, context)
         return result
 
     def to_dict(self) -> dict[str, Any]:
         """A dict for ``json.dump``, which :meth:`from_dict` restores exactly."""
-        return storage.dump(self._maps, self._outcome, self._footprint)
+        return storage.dump(self._maps, self._needs, self._footprint)
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recalibration":

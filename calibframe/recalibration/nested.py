@@ -1,6 +1,6 @@
 """Fully nested cross-validation of a scikit-learn model together with its recalibration."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ from calibframe.core.arrays import Array
 from calibframe.core.errors import CalibrationError, check_choice, check_count, listing
 from calibframe.core.parallel import advance, tracking
 from calibframe.core.roles import Names, Roles, as_names
-from calibframe.recalibration.fitting import check_folds, fit
+from calibframe.recalibration.fitting import fit
+from calibframe.recalibration.splits import given_folds, in_repeats, inner_splits, outer_splits
 from calibframe.stats.recalibration import METHODS
-
-Split = tuple[Array, Array]
 
 
 def nested_predict(
@@ -53,7 +52,8 @@ def nested_predict(
         predicted, but not trained on.
     fold, cv
         A column of folds; or else a number of folds (default 5), a splitter, or pairs of row
-        positions. A splitter that knows nothing of groups is applied to whole clusters.
+        positions. A splitter that knows nothing of groups is applied to whole clusters, in
+        order of first appearance.
     cluster
         Units that stay whole in the outer and the inner splits.
     method, clip, weights
@@ -105,11 +105,11 @@ def nested_predict(
             pd.DataFrame({k: v.array for k, v in columns_of(data, clusters).items()}), clusters
         )[0]
     splits = (
-        _given_folds(data, fold, clusters)
+        given_folds(data, fold, clusters)
         if fold is not None
-        else _splits(5 if cv is None else cv, y, unit, bool(clusters), seed)
+        else outer_splits(5 if cv is None else cv, y, unit, seed)
     )
-    repeats = _repeats(splits, len(data))
+    repeats = in_repeats(splits, len(data))
     added = [
         name,
         f"{name}_recalibrated",
@@ -140,9 +140,7 @@ def nested_predict(
     def held_out(train: Array, test: Array) -> Array:
         train = train[known[train]]
         inner = np.empty(len(train))
-        for fitting, rest in _splits(
-            inner_cv, y[train], unit[train], bool(clusters), seed, stratify=True
-        ):
+        for fitting, rest in inner_splits(inner_cv, y[train], unit[train], seed):
             inner[rest] = predict(train[fitting], train[rest])
         recalibration = fit(FrameSource(design.iloc[train].assign(**{name: inner}), roles), method)
         # Ties, as from a tree, can look like the fitted rows; these are held out by construction.
@@ -178,74 +176,3 @@ def _outcomes(data: pd.DataFrame, roles: Roles) -> tuple[Array, Array]:
     rows = slice(None) if reading.source is None else reading.source
     y[rows], known[rows] = reading.cases.columns["y"], True
     return y, known
-
-
-def _given_folds(data: pd.DataFrame, fold: Hashable, clusters: tuple[Hashable, ...]) -> list[Split]:
-    check_folds(data, fold, clusters)
-    codes, examples = distinct_rows(columns_of(data, [fold])[fold].to_frame(fold), [fold])
-    return [
-        (np.flatnonzero(codes != each), np.flatnonzero(codes == each))
-        for each in range(len(examples))
-    ]
-
-
-def _splits(
-    cv: Any, y: Array, unit: Array, clustered: bool, seed: int, stratify: bool = False
-) -> list[Split]:
-    from sklearn import model_selection as selection
-
-    if isinstance(cv, int | np.integer):
-        # Outer folds ignore the outcomes, so that no outcome moves a row to another fold.
-        kind = selection.StratifiedKFold if stratify else selection.KFold
-        cv = kind(
-            check_count("cv", cv, 2, max(len(np.unique(unit)), 2)), shuffle=True, random_state=seed
-        )
-    by_group = (
-        selection.GroupKFold,
-        selection.GroupShuffleSplit,
-        selection.LeaveOneGroupOut,
-        selection.LeavePGroupsOut,
-        selection.StratifiedGroupKFold,
-    )
-    pairs: Iterable[Any] = cv
-    if isinstance(cv, by_group):
-        pairs = cv.split(y, y, unit)
-    elif hasattr(cv, "split") and not isinstance(cv, str):
-        pairs = (
-            _of_clusters(cv, y, unit)
-            if clustered and not isinstance(cv, selection.PredefinedSplit)
-            else cv.split(y, y)
-        )
-    elif isinstance(cv, str) or not isinstance(cv, Iterable):
-        raise CalibrationError(
-            f"cv={cv!r} is not a number of folds, a splitter or a list of splits."
-        )
-    rows = np.arange(len(y))
-    splits = [(rows[train], rows[test]) for train, test in pairs]
-    if any(np.isin(unit[train], unit[test]).any() for train, test in splits):
-        raise CalibrationError(
-            "cv= puts a row or cluster on both sides of a split, so its outcomes would leak."
-        )
-    return splits
-
-
-def _of_clusters(splitter: Any, y: Array, unit: Array) -> Iterator[Split]:
-    _, unit = np.unique(unit, return_inverse=True)
-    has_event = (np.bincount(unit, y) > 0).astype(int)
-    for train, test in splitter.split(has_event, has_event):
-        yield np.isin(unit, train), np.isin(unit, test)
-
-
-def _repeats(splits: list[Split], n_rows: int) -> list[list[Split]]:
-    """A new repeat starts when a row is held out a second time."""
-    repeats: list[list[Split]] = []
-    seen = np.ones(n_rows, dtype=bool)
-    for train, test in splits:
-        if seen[test].any():
-            repeats.append([])
-            seen[:] = False
-        seen[test] = True
-        repeats[-1].append((train, test))
-    if not repeats:
-        raise CalibrationError("There are no rows to hold out.")
-    return repeats

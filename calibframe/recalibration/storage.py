@@ -1,7 +1,7 @@
 """The stored form of a recalibration: strict JSON, which every later release must open."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def _dtype_name(column: "pd.Series[Any]") -> str:
     )
 
 
-def dump(maps: Maps, outcome: Hashable, footprint: Footprint | None) -> dict[str, Any]:
+def dump(maps: Maps, needs: Sequence[Hashable], footprint: Footprint | None) -> dict[str, Any]:
     nodes, segments = maps.nodes, maps.segments
     first = nodes.iloc[segments.starts]
     keys = [[_plain(each) for each in first[name].tolist()] for name in maps.by]
@@ -68,10 +68,11 @@ def dump(maps: Maps, outcome: Hashable, footprint: Footprint | None) -> dict[str
     fitted_on = None
     if footprint is not None:
         fitted_on = {
-            "outcome": _name(outcome),
+            "columns": [_name(each) for each in needs],
             "groups": footprint.groups.astype(">u8").tobytes().hex(),
             "sketch": footprint.sketch.astype(">u8").tobytes().hex(),
             "repeats": footprint.repeats.tolist(),
+            "outcomes": footprint.outcomes.tolist(),
         }
     return {
         "format": FORMAT,
@@ -86,7 +87,7 @@ def dump(maps: Maps, outcome: Hashable, footprint: Footprint | None) -> dict[str
     }
 
 
-def load(stored: object) -> tuple[Maps, Hashable, Footprint | None]:
+def load(stored: object) -> tuple[Maps, Sequence[Hashable], Footprint | None]:
     if not isinstance(stored, Mapping) or stored.get("format") != FORMAT:
         raise CalibrationError(
             "This is not a stored recalibration: from_dict() takes the dict that to_dict() gave, "
@@ -190,14 +191,20 @@ def _load_maps(stored: Mapping[str, Any]) -> Maps:
     return maps
 
 
-def _load_footprint(stored: Mapping[str, Any] | None) -> tuple[Hashable, Footprint | None]:
+def _load_footprint(
+    stored: Mapping[str, Any] | None,
+) -> tuple[Sequence[Hashable], Footprint | None]:
     if stored is None:
-        return None, None
+        return (), None
     groups, sketch = (
         np.frombuffer(bytes.fromhex(stored[name]), ">u8").astype(np.uint64)
         for name in ("groups", "sketch")
     )
-    repeats = np.array(_list_of(stored["repeats"], "repeats", int), dtype=np.int64)
-    _require(len(repeats) == len(sketch) and len(groups) % 4 == 0, "'fitted_on' is cut short")
-    (outcome,) = _list_of([stored["outcome"]], "outcome", str, int)
-    return outcome, Footprint(groups.reshape(-1, 4), sketch, repeats)
+    repeats, outcomes = (
+        np.array(_list_of(stored[name], name, int), dtype=np.int64)
+        for name in ("repeats", "outcomes")
+    )
+    needs = _list_of(stored["columns"], "columns", str, int)
+    is_whole = needs and len(repeats) == len(outcomes) == len(sketch) and len(groups) % 4 == 0
+    _require(is_whole, "'fitted_on' is cut short")
+    return needs, Footprint(groups.reshape(-1, 4), sketch, repeats, outcomes)

@@ -20,12 +20,12 @@ def _design(roles: Roles) -> list[str]:
     if roles.weights is not None:
         said.append(f"Estimates were weighted by {roles.weights!r}; counts were not.")
     if roles.time is not None:
-        method = "Aalen-Johansen" if roles.competing else "one minus the Kaplan-Meier"
+        method = "the Aalen-Johansen" if roles.competing else "one minus the Kaplan-Meier"
         competing = f", with {listing(roles.competing)} as competing events" * bool(roles.competing)
         said.append(
             f"The outcome was the event by {roles.time!r} = {roles.horizon:g}{competing}. Subjects "
             "were weighted by the inverse Kaplan-Meier probability of still being followed, which "
-            f"assumes independent censoring within each group; observed risk is the {method} "
+            f"assumes independent censoring within each group; observed risk is {method} "
             "estimate."
         )
     said.append(

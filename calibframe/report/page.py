@@ -13,7 +13,7 @@ from calibframe.containers.base import Source
 from calibframe.containers.results import as_frame
 from calibframe.core.errors import CalibrationError, CalibrationWarning
 from calibframe.core.roles import MODEL, Names, as_names
-from calibframe.jobs.terms import SUMMARY_TERMS
+from calibframe.jobs.terms import COUNTS, SUMMARY_TERMS
 from calibframe.plot import forest
 from calibframe.plot.arrangement import MAX_FACETS
 from calibframe.plot.estimates import MAX_ROWS
@@ -60,6 +60,8 @@ def _sections(
     roles, keys = source.roles, source.keys
     over, pooled, why_not = _pooled(cal, source, summary, over)
     is_compared = len(roles.pred) > 1
+    if roles.time is not None:
+        summary = summary.assign(n_censored=as_frame(source.run(COUNTS))["n_censored"].to_numpy())
     per_group = summary.iloc[:: len(roles.pred)]
     page: dict[str, Any] = {
         "totals": {name: f"{per_group[name].sum():,}" for name in ("n", "events", "n_missing")},

@@ -55,6 +55,9 @@ def _note(row: Row) -> str:
 
 def counts(summary: pd.DataFrame, keys: Sequence[Hashable], is_clustered: bool) -> Text:
     cells = {"Analysed": _count("n"), "Events": _count("events")}
+    cells |= (
+        {"Censored before the horizon": _count("n_censored")} if "n_censored" in summary else {}
+    )
     cells |= {"Clusters": _count("n_clusters")} if is_clustered else {}
     cells |= {
         "Left out as missing": _count("n_missing"),

@@ -12,9 +12,12 @@ from calibframe.stats.quantiles import pred_quantiles, pred_range
 EXACT_ROWS, EXACT_WEIGHTED_ROWS = 5000, 20_000
 CELLS = 128
 #: Enough where the estimates are exact sums, and only their variances rest on the cells.
-FEW_CELLS = 24
+FEW_CELLS = 48
 # Follow-up is merged only while the censoring weight grows by less than 5%.
 _STRATA_PER_E_FOLD, _MOST_STRATA = 20, 255
+# Weights are merged within a factor of 2, which keeps the degrees of freedom.
+_WEIGHT_OCTAVES = 32
+_KINDS = 4 * _WEIGHT_OCTAVES
 
 
 def _is_large(block: Block) -> Array:
@@ -36,9 +39,11 @@ def merged(block: Block, starts: Array) -> Block:
         return block
     cells = block.groups.runs(first[:-1] | block.groups.spread(kept))
     kind = block.y.astype(np.int32)
+    if block.weight is not None:
+        kind += 4 * np.clip(-np.frexp(block.weight)[1], 0, _WEIGHT_OCTAVES - 1)
     if block.censoring is not None and block.lost is not None:
         stratum = np.minimum(_STRATA_PER_E_FOLD * block.censoring.exposure, _MOST_STRATA)
-        kind += 4 * stratum.astype(np.int32) + 2 * block.lost
+        kind += _KINDS * stratum.astype(np.int32) + 2 * block.lost
     alike = Clusters(cells, kind)
     weight, cell = block.filled(block.pred_weight), alike.groups.ids
     mass = alike.sum(weight)
@@ -53,10 +58,11 @@ def merged(block: Block, starts: Array) -> Block:
     if block.weight is not None:
         typical = mean(block.weight)
         columns |= {"weight": typical, "count": np.maximum(mass / typical, 1)}
+        columns["subjects"] = alike.sum(block.filled(block.count))
     groups = Segments(alike.groups.bounds[block.groups.nesting(cells).bounds])
     if block.ipcw is not None and block.time is not None:
         # Only the order of the times matters from here on.
-        time = np.where(groups.spread(kept), block.time[alike.examples], alike.labels // 4)
+        time = np.where(groups.spread(kept), block.time[alike.examples], alike.labels // _KINDS)
         columns |= {"fixed_ipcw": mean(block.ipcw), "time": time}
     return block.take(alike.examples, groups, case=None, is_ranked=False, **columns).ranked
 

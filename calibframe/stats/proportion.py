@@ -100,7 +100,7 @@ def local_rates(sample: Sample, kernel: Array, method: str = "wilson") -> Fields
     rate = np.minimum(total(weight * block.y) / mass, 1)
     noise = times(weight * kernel, block.subject_weight)
     # Nearness, not the sampling weights, limits how many subjects a point can rest on.
-    near = times(kernel, block.count)
+    near = times(kernel, block.count if block.subjects is None else block.subjects)
     n = total(near) ** 2 / total(near * kernel)
 
     def equation(block: Block) -> Equation:
