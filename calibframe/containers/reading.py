@@ -189,7 +189,7 @@ def _read_outcome(
     early = time < horizon
     arrays["y"] = outcomes.is_event & (time <= horizon)
     arrays["lost"] = early & ~ended
-    arrays["time"] = np.where(early, time, np.float64(horizon))
+    arrays["time"] = np.minimum(time, horizon, dtype=np.float64)
     return [outcomes.is_missing, _gaps(time)]
 
 

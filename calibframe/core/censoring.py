@@ -34,7 +34,8 @@ class Censoring:
         #: Zero for the lost, and for all of a group in which nobody reached the horizon.
         self.weights = np.exp(self.exposure)
         self.weights *= ~lost
-        followed = (groups.max(time) >= horizon) | (self._lost_groups.sizes == 0)
+        # The slack is for times that were stored in single precision.
+        followed = (groups.max(time) >= horizon * (1 - 1e-7)) | (self._lost_groups.sizes == 0)
         if not followed.all():
             self.weights *= groups.spread(followed)
 

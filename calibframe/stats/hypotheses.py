@@ -67,7 +67,7 @@ def spiegelhalter(sample: Sample) -> Fields:
     def excess(block: Block) -> Array:
         return np.asarray((block.y - block.p) * (1 - 2 * block.p))
 
-    block, mean = sample.block, outcome_mean(sample, excess)
+    block, mean = sample.block, outcome_mean(sample, excess, lambda rows: 1 - 2 * rows.p)
     variance = block.groups.sum(_null_variance(block) * (1 - 2 * block.p) ** 2)
     se, dof = np.sqrt(variance) / sample.totals["outcome_weight"], np.full(len(sample), np.inf)
     if not _is_textbook(sample.settings):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.arrays import Array, Fields, product, times
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.stats.estimate import LOG, LOGIT, Estimate, overwrite, wald
@@ -14,7 +14,20 @@ from calibframe.stats.proportion import observed_rate
 from calibframe.stats.variance import Equation, Influence
 
 
-def outcome_mean(sample: Sample, values: Callable[[Block], Array]) -> Estimate:
+def binomial_noise(block: Block, jump: Callable[[Block], Array]) -> list[Array] | None:
+    """The variance of rows whose value changes by ``jump`` with the outcome, for the jackknife.
+
+    With rare events a few high risks carry the variance, which leaves few degrees of freedom.
+    """
+    if block.settings.vcov != "jackknife":
+        return None
+    squared_weight = product(block.outcome_weight, block.subject_weight)
+    return [jump(block) ** 2 * times(block.p * (1 - block.p), squared_weight)]
+
+
+def outcome_mean(
+    sample: Sample, values: Callable[[Block], Array], jump: Callable[[Block], Array] | None = None
+) -> Estimate:
     """The weighted mean of something that depends on each row's outcome."""
     rows = sample.parts.map(lambda block: (block, values(block)), keep=False)
 
@@ -27,7 +40,8 @@ def outcome_mean(sample: Sample, values: Callable[[Block], Array]) -> Estimate:
     def equation(part: tuple[Block, Array]) -> Equation:
         block, each = part
         score = block.score(each - block.groups.spread(mean))
-        return Equation(block, [score], [block.filled(block.outcome_weight)])
+        noise = None if jump is None else binomial_noise(block, jump)
+        return Equation(block, [score], [block.filled(block.outcome_weight)], noise)
 
     return Estimate(mean, sample.status, Influence(sample, rows, equation))
 

@@ -6,11 +6,11 @@ import numpy as np
 import scipy
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.arrays import Array, Fields
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.stats.estimate import BELOW_ONE, LOG, LOGIT, Estimate
-from calibframe.stats.means import outcome_mean
+from calibframe.stats.means import binomial_noise, outcome_mean
 from calibframe.stats.proportion import observed_rate
 from calibframe.stats.variance import Equation, Influence
 
@@ -67,13 +67,8 @@ def brier_scores(sample: Sample) -> dict[str, Estimate]:
         residual = block.y * spread(ratio * (1 - 2 * rate))
         residual += spread(ratio * rate**2)
         residual -= squared_error(block)
-        weight = block.filled(block.outcome_weight)
-        # With rare events a few high risks carry the variance, which leaves few degrees of freedom.
-        noise = None
-        if block.settings.vcov == "jackknife":
-            jump = spread(ratio * (1 - 2 * rate)) - (1 - 2 * block.p)
-            noise = [times(weight, block.subject_weight) * jump**2 * binomial_variance(block.p)]
-        return Equation(block, [block.score(residual)], [weight], noise)
+        noise = binomial_noise(block, lambda rows: spread(ratio * (1 - 2 * rate)) - 1 + 2 * rows.p)
+        return Equation(block, [block.score(residual)], [block.filled(block.outcome_weight)], noise)
 
     influence = Influence(sample, sample.parts, skill_equation, [[1 / variance]])
     return {

@@ -37,7 +37,9 @@ def net_benefit_table(sample: Sample, thresholds: Array) -> Table:
     def benefit(some: Array) -> Estimate:
         cut_off, cost = some[:, :1], some[:, 1:]
         mean = outcome_mean(
-            sample, lambda block: (block.p >= cut_off) * np.where(block.y, 1, -cost)
+            sample,
+            lambda rows: (rows.p >= cut_off) * np.where(rows.y, 1, -cost),
+            lambda rows: 1.0 * (rows.p >= cut_off),
         )
         return dataclasses.replace(mean, scale=logit_between(-cost, 1))
 

@@ -159,7 +159,7 @@ def _jackknife_totals(
         diagonal = dot(lever, noisy)
         counted = times(diagonal, units.count)
         if noise:
-            factors = noisy + factors
+            factors = list(np.broadcast_arrays(*noisy, *factors))
         gram, scaled = [], []
         for i, j in pairs(len(factors)):
             cross = factors[i] * factors[j]
@@ -186,7 +186,7 @@ def _satterthwaite(sums: Fields, index: int, totals: Fields) -> Array:
     inverse = np.stack(
         [np.stack(solver.solve(list(unit)), axis=-1) for unit in np.eye(size)], axis=-1
     )
-    core = -inverse
+    core = np.broadcast_to(-inverse, noise.shape)
     if gram.shape[-1] > size:
         core = np.block([[np.zeros_like(core), core], [core, inverse @ noise @ inverse]])
     mixed = core @ gram
