@@ -11,8 +11,8 @@ from benchmarks.clock import ms
 from benchmarks.output import publish
 
 
-def beside_peers(comparisons=targets.COMPARISONS):
-    for comparison in comparisons:
+def beside_peers():
+    for comparison in targets.COMPARISONS:
         for task, peer, ours, theirs, target in comparison():
             ratio = f"{theirs / ours:.3g}"
             yield {
@@ -21,7 +21,7 @@ def beside_peers(comparisons=targets.COMPARISONS):
                 "ours, ms": ms(ours),
                 "peer, ms": ms(theirs),
                 "times faster": ratio if theirs / ours >= target else f"**{ratio}**",
-                "target": target,
+                "target": f"{target:g}",
             }
 
 
