@@ -32,7 +32,7 @@ def pooling(n_cohorts, n_reps, seed):
     }
 
 
-def optimism(n_reps, seed, n=200, n_features=20, rate=0.3):
+def optimism(method, n_reps, seed, n=200, n_features=20, rate=0.3):
     """With no signal: the Brier score on new outcomes minus the one that each route reports."""
     rng, found = np.random.default_rng(seed), []
     for _ in range(n_reps):
@@ -44,14 +44,14 @@ def optimism(n_reps, seed, n=200, n_features=20, rate=0.3):
             data,
             features=features,
             outcome="y",
-            method="isotonic",
+            method=method,
             progress=False,
         )
         raw = nested.drop(columns="pred_recalibrated")
         cal = raw.calib(outcome="y", pred="pred")
         routes = {
-            "pooled (in sample)": cal.fit_recalibration("isotonic").transform(raw, in_sample=True),
-            "cross-fitted": cal.cross_recalibrate("fold", "isotonic"),
+            "pooled (in sample)": cal.fit_recalibration(method).transform(raw, in_sample=True),
+            "cross-fitted": cal.cross_recalibrate("fold", method),
             "nested": nested,
         }
         # The event rate's own luck is taken out, since it is the same for every route.
@@ -59,4 +59,4 @@ def optimism(n_reps, seed, n=200, n_features=20, rate=0.3):
         risks = pd.DataFrame({name: each["pred_recalibrated"] for name, each in routes.items()})
         on_new = (risks - rate).pow(2).mean() + rate * (1 - rate)
         found.append(on_new - risks.sub(data["y"], axis=0).pow(2).mean() - luck)
-    return pd.DataFrame(found).agg(["mean", "sem"]).T
+    return pd.DataFrame(found).apply(lambda each: f"{each.mean():.4f} ({each.sem():.4f})")

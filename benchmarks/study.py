@@ -75,11 +75,10 @@ def main():
         pooled = {
             f"{k} cohorts": pool.submit(across_cohorts.pooling, k, reps // 4, seed) for k in cohorts
         }
-        routes = (
-            pool.submit(across_cohorts.optimism, reps // 20, seed)
-            if "optimism" in only or not only
-            else None
-        )
+        methods = ("logistic", "isotonic") if "optimism" in only or not only else ()
+        routes = {
+            each: pool.submit(across_cohorts.optimism, each, reps // 20, seed) for each in methods
+        }
     rows = pd.DataFrame([row | {"table": table} for table, job in jobs for row in job.result()])
     for (table, truth), own in rows.groupby(["table", "truth"]) if jobs else ():
         publish(f"{table}_{truth}", _table(own, table.endswith("tests")), save=not only)
@@ -87,8 +86,8 @@ def main():
         shares = 100 * pd.DataFrame({name: job.result() for name, job in pooled.items()})
         publish("pooling", shares.map("{:.1f}".format).reset_index(names=""), save=not only)
     if routes:
-        found = routes.result().set_axis(["Brier optimism", "standard error"], axis=1)
-        publish("optimism", found.map("{:.4f}".format).reset_index(names="route"), save=not only)
+        found = pd.DataFrame({method: job.result() for method, job in routes.items()})
+        publish("optimism", found.reset_index(names="route"), save=not only)
 
 
 if __name__ == "__main__":

@@ -95,6 +95,15 @@ def test_simulations_keep_the_dependence():
     )
 
 
+@pytest.mark.parametrize("thinned", [0, 1])
+def test_simulations_keep_weights_that_follow_the_outcome(thinned):
+    is_thinned = SOUND["y"] == thinned
+    cal = assess(SOUND.assign(w=1 + 4 * is_thinned)[~is_thinned | (ROW % 5 == 0)], weights="w")
+    drawn, analytic = cal.simulate("slope").iloc[0], cal.metrics("slope").iloc[0]
+    assert drawn["expected"] == approx(1, abs=0.02)
+    assert drawn["upper"] - drawn["lower"] == approx(3.92 * analytic["se"], rel=0.15)
+
+
 @pytest.mark.parametrize("roles", [{}, {"cluster": "c"}, {"weights": "w"}])
 def test_bootstrap_errors_are_near_the_analytic_ones(roles):
     cal = assess(simulated(1500, clusters=80), **roles)

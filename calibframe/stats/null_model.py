@@ -11,11 +11,12 @@ from calibframe.stats.draws import content_ranks, stacked
 from calibframe.stats.logistic import citl, intercept_and_slope
 
 _HERMITE_TERMS = 40
+_FEWEST_FOR_WEIGHTS = 20
 _CORRELATIONS = np.linspace(0, 1, 201)
 
 
 class NullModel:
-    """Draws for one ranked group, in which each row's chance is exactly its prediction.
+    """Draws for one ranked group, whose predictions are exactly right in the population.
 
     A cluster shares a normal latent factor (a Gaussian copula).
     """
@@ -27,7 +28,10 @@ class NullModel:
             cluster, self._n_clusters = content_ranks([block], block.cluster)
             self._dependence = _Dependence(block)
         # A fixed order, with interchangeable rows merged, makes draws independent of layout.
-        weight = block.filled(block.weight)
+        weight, self._event_weight = block.filled(block.weight), _event_weight(block)
+        if self._event_weight != 1:
+            weight = np.exp(np.round(np.log(weight / self._event_weight**block.y), 9))
+            block = block.replace(weight=weight)
         order = np.lexsort((cluster, weight, block.p))
         first = changes(block.p[order]) | changes(weight[order]) | changes(cluster[order])
         if block.time is not None:
@@ -37,12 +41,15 @@ class NullModel:
         rows = order[alike.starts]
         self._rows = block.take(rows, Segments(np.array([0, len(rows)])), count=None, case=None)
         self._cluster = cluster[rows]
-        self._threshold = scipy.special.ndtri(self._rows.p)
+        p = self._rows.p
+        #: The chance of an event among the rows that were sampled.
+        self._chance = p / (p + (1 - p) * self._event_weight)
+        self._threshold = scipy.special.ndtri(self._chance)
         self.size = len(rows)
 
     def _chances(self, rng: np.random.Generator, n_draws: int) -> Array:
         if self._dependence is None:
-            return np.broadcast_to(self._rows.p, (n_draws, self.size))
+            return np.broadcast_to(self._chance, (n_draws, self.size))
         correlation = self._dependence.draw(rng, n_draws)[:, None]
         shared = rng.standard_normal((n_draws, self._n_clusters)) * np.sqrt(correlation)
         own_sd = np.sqrt(np.maximum(1 - correlation, 1e-12))
@@ -63,7 +70,24 @@ class NullModel:
                 outcome = self._follow_up.draw(rng, outcome["y"])
             groups = Segments(np.arange(n_draws + 1) * self.size)
             drawn = self._rows.take(np.tile(rows, n_draws), groups, **outcome)
+        if self._event_weight != 1:
+            drawn = drawn.replace(weight=times(self._event_weight**drawn.y, drawn.weight))
         return [drawn.replace(is_ranked=bool(changes(self._rows.p).all()))]
+
+
+def _event_weight(block: Block) -> float:
+    """How much more an event weighs than a like non-event, as in a case-control sample."""
+    if block.weight is None or block.y.all() or not block.y.any():
+        return 1.0
+    x, count = logit(np.clip(block.p, 1e-6, 1 - 1e-6)), block.filled(block.count)
+    design, response = np.array([block.y, np.ones(len(x)), x, x * x]), np.log(block.weight)
+    inverse = np.linalg.pinv((design * count) @ design.T, 1e-12, hermitian=True)
+    theta = inverse @ (design @ (count * response))
+    variance = inverse[0, 0] * np.average((response - theta @ design) ** 2, weights=count)
+    # A difference within two standard errors is taken for chance.
+    if count.sum() < _FEWEST_FOR_WEIGHTS or theta[0] ** 2 <= 4 * variance + 1e-16:
+        return 1.0
+    return float(np.exp(theta[0] - 4 * variance / theta[0]))
 
 
 class _Dependence:
