@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr, ndtri
 
+import calibframe  # noqa: F401  (registers the accessor)
+
 HORIZON = 5
 #: The intercept and slope of the true risk on the predicted log-odds.
 TRUTHS = {"calibrated": (0.0, 1.0), "miscalibrated": (-0.6, 0.75)}

@@ -8,7 +8,6 @@ import pandas as pd
 import statsmodels.api as sm
 from scipy.special import logit
 
-import calibframe  # noqa: F401  (registers the accessor)
 from benchmarks.designs import population, rate_between, true_risk, typical_predictions
 
 CLOSED_FORM = (

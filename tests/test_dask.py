@@ -39,7 +39,7 @@ def test_keys_in_the_index_or_in_unknown_categories():
 
 
 def test_sums_need_no_group_on_one_worker_and_ranks_are_refused(monkeypatch):
-    monkeypatch.setattr(remote, "SHUFFLE_ROWS", 700)
+    monkeypatch.setattr(remote, "MOST_MERGED", 100)
     lazy = dd.from_pandas(DATA, 5)
     with dask.config.set({"calibframe.max-gathered-rows": 100}):
         assert_as_pandas(lambda cal: cal.coefficients(), lazy, **ROLES)

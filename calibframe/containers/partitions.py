@@ -19,7 +19,7 @@ from calibframe.containers.frames import refuse_dim
 from calibframe.containers.keys import Keys, distinct_rows, group
 from calibframe.containers.names import check_names, columns_of
 from calibframe.containers.reading import read_cases
-from calibframe.containers.remote import RemoteParts
+from calibframe.containers.remote import Extent, RemoteParts
 from calibframe.containers.workers import (
     Scheduler,
     check_gather,
@@ -76,16 +76,16 @@ class _Scan:
     keys: pd.DataFrame
     sizes: Array
     n_missing: Array
+    n_clusters: int
 
 
 def _scan(frame: pd.DataFrame, roles: Roles) -> _Scan:
     study, keys, audit = _read(frame, roles)
-    return _Scan(
-        audit,
-        pd.DataFrame(keys.labels, index=range(len(keys))),
-        study.groups.sizes,
-        study.n_missing,
-    )
+    n_clusters = 0
+    if roles.cluster:
+        n_clusters = study.block(*study.rows(np.arange(len(keys))), 0).clusters.groups.n_rows
+    labels = pd.DataFrame(keys.labels, index=range(len(keys)))
+    return _Scan(audit, labels, study.groups.sizes, study.n_missing, n_clusters)
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,7 @@ class _Plan:
     keys: Keys
     sizes: Array
     n_missing: Array
+    extent: Extent
 
 
 def _plan(partitions: list[Any], roles: Roles, scheduler: Scheduler) -> _Plan:
@@ -115,7 +116,8 @@ def _plan(partitions: list[Any], roles: Roles, scheduler: Scheduler) -> _Plan:
         for name in ("sizes", "n_missing")
     )
     numbers = np.split(codes, np.cumsum([len(each.keys) for each in scans[:-1]], dtype=np.intp))
-    return _Plan(roles, partitions, numbers, keys, sizes, n_missing)
+    extent = Extent(int(sizes.sum()), [each.n_clusters for each in scans])
+    return _Plan(roles, partitions, numbers, keys, sizes, n_missing, extent)
 
 
 def _drive(data: Any, roles: Roles, job: Job) -> pd.DataFrame:
@@ -157,7 +159,7 @@ def _reduce(plan: _Plan, job: Job, meta: pd.DataFrame, scheduler: Scheduler) -> 
             for each, numbers in zip(plan.partitions, plan.numbers, strict=True)
         ]
         template = read(meta, np.arange(0 if plan.roles.by else 1))
-        parts = RemoteParts(blocks, lambda block: block, template, scheduler, int(plan.sizes.sum()))
+        parts = RemoteParts(blocks, lambda block: block, template, scheduler, plan.extent)
         sample = Sample(parts.map(lambda block: block), template.settings, plan.n_missing)
         tables.append(job.compute(sample).renumbered(np.arange(n_groups) * n_models + model))
     return tables

@@ -1,7 +1,9 @@
 """Parts that live in dask partitions."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import dask.dataframe as dd
@@ -18,8 +20,17 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _FAN_IN = 16
-#: Cluster sums from more rows than this are shuffled between workers, not merged on one.
-SHUFFLE_ROWS = 500_000
+#: More sums of clusters than this are shuffled between workers, not merged on one.
+MOST_MERGED = 500_000
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much data the partitions hold."""
+
+    n_rows: int
+    #: The number of clusters that have rows in each partition.
+    n_clusters: list[int]
 
 
 class RemoteParts(Parts[T]):
@@ -33,11 +44,11 @@ class RemoteParts(Parts[T]):
         pending: Callable[[Any], T],
         template: T,
         scheduler: Scheduler,
-        n_rows: int,
+        extent: Extent,
     ) -> None:
         super().__init__(items, pending)
         #: What a partition without rows gives.
-        self._template, self._scheduler, self._n_rows = template, scheduler, n_rows
+        self._template, self._scheduler, self._extent = template, scheduler, extent
 
     def _tasks(self, function: Callable[[T], Any]) -> list[Any]:
         pending = self._pending
@@ -46,11 +57,11 @@ class RemoteParts(Parts[T]):
     def _derived(
         self, items: Sequence[Any], pending: Callable[[Any], U], template: U
     ) -> "RemoteParts[U]":
-        return RemoteParts(items, pending, template, self._scheduler, self._n_rows)
+        return RemoteParts(items, pending, template, self._scheduler, self._extent)
 
     def map(self, function: Callable[[T], U], keep: bool = True) -> "RemoteParts[U]":
         pending, template = self._pending, function(self._template)
-        if keep and 1000 * self._n_rows < self._scheduler.memory:
+        if keep and 1000 * self._extent.n_rows < self._scheduler.memory:
             return self._derived(
                 self._scheduler.persist(self._tasks(function)), lambda item: item, template
             )
@@ -64,18 +75,21 @@ class RemoteParts(Parts[T]):
         return totals
 
     def whole_clusters(self: "RemoteParts[Units]") -> "RemoteParts[Units]":
-        frames = self._tasks(_as_frame)
-        if self._n_rows > SHUFFLE_ROWS:
-            frames = to_delayed(partial(self._shuffled, frames))
+        if sum(self._extent.n_clusters) > MOST_MERGED:
+            # A shuffle makes several copies of what it is handed, so it gets small pieces.
+            n_pieces = -(-2 * max(self._extent.n_clusters) // MOST_MERGED)
+            tasks = self._tasks(partial(_as_frames, n_pieces=n_pieces))
+            pieces = [each[i] for each in tasks for i in range(n_pieces)]
+            frames = to_delayed(partial(self._shuffled, pieces))
         else:
-            frames = [later(pd.concat, frames)]
+            frames = [later(pd.concat, self._tasks(_as_frame))]
         return self._derived(frames, partial(_merged, self._template), self._template)
 
     def _shuffled(self: "RemoteParts[Units]", frames: list[Any]) -> Any:
         sums = dd.from_delayed(frames, meta=_as_frame(self._template), verify_meta=False)
         return sums.shuffle(
             "label",
-            npartitions=-(-self._n_rows // SHUFFLE_ROWS),
+            npartitions=-(-sum(self._extent.n_clusters) // MOST_MERGED),
             ignore_index=True,
             shuffle_method="disk" if "num_workers" in self._scheduler.options else "p2p",
         )
@@ -85,7 +99,13 @@ def _as_frame(units: Units) -> pd.DataFrame:
     assert units.labels is not None
     rows = [row for values in units.values for row in np.atleast_2d(values)]
     sums = {f"sum{i}": row for i, row in enumerate(rows)}
-    return pd.DataFrame({"group": units.groups.ids, "label": units.labels, **sums})
+    return pd.DataFrame({"group": units.groups.ids, "label": units.labels, **sums}, copy=False)
+
+
+def _as_frames(units: Units, n_pieces: int) -> list[pd.DataFrame]:
+    frame = _as_frame(units)
+    edges = np.linspace(0, len(frame), n_pieces + 1).astype(int)
+    return [frame.iloc[start:end] for start, end in pairwise(edges)]
 
 
 def _merged(template: Units, frame: pd.DataFrame) -> Units:

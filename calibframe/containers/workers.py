@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,7 +33,8 @@ class Task:
 
 def later(function: Callable[..., Any], *arguments: Any, nout: int | None = None) -> Any:
     """Delay a call. Only ``arguments`` are searched for other delayed values."""
-    return dask.delayed(Task(function), pure=False, nout=nout)(*arguments)
+    name = f"calibframe-{uuid.uuid4().hex}"
+    return dask.delayed(Task(function), pure=False, nout=nout)(*arguments, dask_key_name=name)
 
 
 def to_delayed(build: Callable[[], Any]) -> list[Any]:

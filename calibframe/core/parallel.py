@@ -122,8 +122,10 @@ class _Progress:
             if self._bar is None:
                 from tqdm import tqdm
 
-                layout = "calibframe {percentage:3.0f}%|{bar}| {remaining} left"
-                self._bar = tqdm(total=100, initial=percent, leave=False, bar_format=layout)
+                layout = "calibframe {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+                self._bar = tqdm(
+                    total=100, initial=percent, leave=False, miniters=0, bar_format=layout
+                )
             self._bar.update(percent - self._bar.n)
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from calibframe.core.arrays import Fields
-from calibframe.core.parallel import parallel_map
+from calibframe.core.parallel import advance, parallel_map
 from calibframe.core.units import Units
 
 T = TypeVar("T")
@@ -47,6 +47,7 @@ class Parts(Generic[T]):
         return Parts(self.items, lambda item: function(pending(item)))
 
     def total(self, function: Callable[[T], Fields]) -> Fields:
+        advance(0)
         pieces = self.map(function).items
         return pieces[0] if len(pieces) == 1 else combine(pieces)
 
