@@ -127,7 +127,10 @@ def test_only_slow_work_shows_a_bar(monkeypatch, capsys, delay, progress, is_sho
     assert ("calibframe" in capsys.readouterr().err) == is_shown
 
 
-def test_ctrl_c_stops_the_work_and_leaves_the_library_usable():
+def test_ctrl_c_stops_the_work_and_leaves_the_library_usable(request):
+    # A process started in the background ignores the signal.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     cal = assess(SOUND.assign(g=ROW % 40), by="g")
     threading.Timer(
         0.3, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]

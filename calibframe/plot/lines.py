@@ -113,6 +113,7 @@ def cumulative(
     for ax in canvas.axes:
         ax.axhline(0, color=canvas.ink, linewidth=0.7)
         RiskAxis("linear", 0, 1).apply(ax, "x")
+        ax.margins(y=0.12)
     caption = ["The line falls where risks are too high.", _band_note(drawn, band, confidence)]
     return canvas.finish(
         "Share of subjects, by rising risk", "Cumulative difference", caption, ["line"]
