@@ -33,6 +33,11 @@ class Settings:
         return self.horizon is not None
 
     @property
+    def sums_by_cluster(self) -> bool:
+        """Whether variances take clusters as the units; the model's ignores them."""
+        return self.clustered and self.vcov != "model"
+
+    @property
     def plain(self) -> bool:
         """Whether rows with the same prediction and outcome are interchangeable."""
         return not (self.weighted or self.clustered or self.censored)

@@ -156,6 +156,7 @@ def draw_terms(
     canvas = Canvas(frame, apart, channels, options, most_columns=5, **size)
     layer = Layer(frame.assign(**{_PLACE: places}).sort_values(_PLACE), canvas.keys)
     summaries = None
+    pooled_by_colour = pooled is not None and set(channels["hue"].keys) <= set(pooled)
     if pooled is not None:
         check_layer("pooled", pooled, "term", frame, [])
         summaries = Layer(pooled, canvas.keys)
@@ -174,18 +175,14 @@ def draw_terms(
             rows = layer[series.labels]
             shift = step * (series.rank - (n_colours - 1) / 2) * (n_colours > 1)
             panel.estimates(rows, rows[_PLACE].to_numpy() + shift, series, bars)
-            if summaries is None:
-                continue
-            mean = series
-            # A mean over the colours belongs to none of them.
-            if not set(channels["hue"].keys) <= set(summaries.table):
-                mean, shift = dataclasses.replace(series, colour=canvas.ink), 0
-            for row in (
-                summaries[series.labels].to_dict("records")
-                if mean is series or series is own[0]
-                else []
-            ):
-                panel.pooled(row, len(groups.levels) + shift, 0.5 * step, mean)
+            # A mean over the colours belongs to none of them, and is drawn once.
+            if summaries is not None and (pooled_by_colour or series is own[0]):
+                mean = (
+                    series if pooled_by_colour else dataclasses.replace(series, colour=canvas.ink)
+                )
+                place = len(groups.levels) + shift * pooled_by_colour
+                for row in summaries[series.labels].to_dict("records"):
+                    panel.pooled(row, place, 0.5 * step, mean)
         panel.frame(ideal)
         canvas.set_title(ax, _title(own[0], channels))
         if not is_profile:

@@ -38,10 +38,10 @@ def components(
         raise CalibrationError(
             "This plot draws a table from brier() or log_loss(), with all its terms."
         )
+    is_binned = (frame["term"] == "within_variance").any()
     frame = read_estimates(frame, [score, *_PARTS])
     if kind == "scatter" or options.get("ax") is not None:
         return _scatter(frame, score, options)
-    is_binned = "within_variance" in set(read_estimates(table)["term"])
     identity = f"{term_name(score)} = reliability \N{MINUS SIGN} resolution + uncertainty"
     caption = [
         identity + (" + within-bin terms." if is_binned else "."),
@@ -120,6 +120,8 @@ def _contours(canvas: "Canvas", ax: "Axes", uncertainty: float, right: float, to
 
 def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> None:
     """Put each name at the nearest free spot, with a leader line if that is far."""
+    from calibframe.plot.grid import AS_TYPED
+
     to_points = 72 / ax.figure.dpi
     centres, frame = ax.transData.transform(places) * to_points, ax.bbox.get_points() * to_points
     taken = np.column_stack([centres, np.full(centres.shape, 3.0)])
@@ -150,9 +152,8 @@ def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> 
             ha="center",
             va="center",
             size=canvas.small,
-            parse_math=False,
-            usetex=False,
             bbox={"pad": 0, "facecolor": canvas.paper, "edgecolor": "none"},
             zorder=2.5 if gaps[best] > 5 else 2.6,
             arrowprops=leader if gaps[best] > 5 else None,
+            **AS_TYPED,
         )

@@ -83,11 +83,11 @@ class Layer:
     """A table cut up by those of a figure's keys that it has."""
 
     def __init__(self, table: pd.DataFrame, keys: Sequence[Hashable]) -> None:
-        self.table, self._keys = table, [key for key in keys if key in table]
+        self._table, self._keys = table, [key for key in keys if key in table]
         self._rows: dict[tuple[str, ...], list[int]] = {}
         columns = [labels_of(table[key]) for key in self._keys]
         for position, *labels in zip(range(len(table)), *columns, strict=True):
             self._rows.setdefault(tuple(labels), []).append(position)
 
     def __getitem__(self, labels: Mapping[Hashable, str]) -> pd.DataFrame:
-        return self.table.take(self._rows.get(tuple(labels[key] for key in self._keys), []))
+        return self._table.take(self._rows.get(tuple(labels[key] for key in self._keys), []))

@@ -7,6 +7,7 @@ import numpy as np
 from calibframe.core import status
 from calibframe.core.arrays import Array, Fields, batches, changes
 from calibframe.core.block import Block
+from calibframe.core.cached import cached
 from calibframe.core.parts import Parts
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
@@ -52,11 +53,16 @@ class Bins:
     def slot(self) -> Array:
         return np.asarray(np.arange(self.groups.n_rows) - self.groups.spread(self.groups.starts))
 
-    def members(self, block: Block, slots: slice = slice(None)) -> Array:
-        """Which rows of a block of the real groups fall in each slot's bin, as 0 or 1."""
+    @cached
+    def _ends(self) -> Array:
+        """The lowest and highest prediction in each bin, as ``(2, slots, groups)``."""
         ends = np.full((2, max(self.groups.sizes.max(initial=0), 1), len(self.groups)), np.nan)
         ends[:, self.slot, self.groups.ids] = pred_range(self.sample.block)
-        low, high = block.groups.spread(ends[:, slots])
+        return ends
+
+    def members(self, block: Block, slots: slice) -> Array:
+        """Which rows of a block of the real groups fall in each slot's bin, as 0 or 1."""
+        low, high = block.groups.spread(self._ends[:, slots])
         return np.asarray(1.0 * ((block.p >= low) & (block.p <= high)))
 
 

@@ -124,19 +124,15 @@ def _one_group(
             found.append(_blank(code))
             continue
         deviations = widening * (replicates - estimate)
-        lower, upper = (
-            estimate + _quantile(deviations, tail),
-            estimate + _quantile(deviations, 1 - tail),
-        )
-        if term.bias != "none":
-            shift = replicates.mean() - estimate
-            reach = _quantile(deviations - deviations.mean(), 1 - tail)
-            if term.bias == "gap":
-                noise = noise_sizes(name, profiles[term.needs].of(group), drawn[term.needs])
-                lower, upper = estimate - widening * _quantile(noise, 1 - tail), estimate + reach
-            else:
-                centre = estimate - shift / _BIAS_SEEN[term.bias]
-                lower, upper = centre - reach, centre + reach
+        reach = _quantile(deviations - deviations.mean(), 1 - tail)
+        if term.bias == "none":
+            lower, upper = (estimate + _quantile(deviations, each) for each in (tail, 1 - tail))
+        elif term.bias == "gap":
+            noise = noise_sizes(name, profiles[term.needs].of(group), drawn[term.needs])
+            lower, upper = estimate - widening * _quantile(noise, 1 - tail), estimate + reach
+        else:
+            centre = estimate - (replicates.mean() - estimate) / _BIAS_SEEN[term.bias]
+            lower, upper = centre - reach, centre + reach
         p_value = np.nan
         if name in IDEALS:
             p_value = share_beyond(deviations, IDEALS[name] - estimate, both=True)

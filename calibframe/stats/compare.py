@@ -73,7 +73,7 @@ def _paired_variance(
 
 def _shared(first: Block, second: Block) -> tuple[Array, Array]:
     """The positions, on each side, of the units that both sides of a pair have."""
-    clustered = first.settings.clustered and first.settings.vcov != "model"
+    clustered = first.settings.sums_by_cluster
     ours, theirs = (each.units([], clustered, labelled=True) for each in (first, second))
     if ours.labels is None or theirs.labels is None:
         return np.empty(0, dtype=np.intp), np.empty(0, dtype=np.intp)

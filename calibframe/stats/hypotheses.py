@@ -40,7 +40,7 @@ def _is_textbook(settings: Settings) -> bool:
 
 def _units(block: Block, residuals: Iterable[Array]) -> Units:
     """Each unit's score for each kind of residual, of which only one is held at a time."""
-    clustered = block.settings.clustered and block.settings.vcov != "model"
+    clustered = block.settings.sums_by_cluster
     found = [block.units([block.score(each)], clustered) for each in residuals]
     return dataclasses.replace(found[0], values=[np.array([each.values[0] for each in found])])
 

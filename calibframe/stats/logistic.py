@@ -11,6 +11,7 @@ from calibframe.core.arrays import Array, Fields, logit, times
 from calibframe.core.block import Block, clip_predictions
 from calibframe.core.parts import Parts
 from calibframe.core.sample import Sample
+from calibframe.core.schema import IDEALS
 from calibframe.stats.estimate import Estimate
 from calibframe.stats.newton import MAX_STEPS, Design, maximize
 from calibframe.stats.variance import Influence
@@ -105,7 +106,9 @@ def citl(sample: Sample) -> dict[str, Estimate]:
     mean = np.clip(clip_predictions(sample.predicted, sample.settings.clip), 1e-300, 1 - 1e-16)
     start = logit(np.clip(sample.observed, 1e-300, 1 - 1e-16)) - logit(mean)
     fit = Fit.solve(sample, sample.parts.map(design), start[None], codes)
-    return {"citl": Estimate(fit.theta[0], fit.status, fit.influence([[1.0]]), ideal=0)}
+    return {
+        "citl": Estimate(fit.theta[0], fit.status, fit.influence([[1.0]]), ideal=IDEALS["citl"])
+    }
 
 
 def _class_ranges(block: Block, has_boundary: bool) -> Fields:
@@ -194,6 +197,10 @@ def intercept_and_slope(sample: Sample) -> dict[str, Estimate]:
     intercept = fit.theta[0] - slope * axis.centre
     influence = fit.influence([[1.0, -axis.centre / axis.scale], [0.0, 1 / axis.scale]])
     return {
-        "intercept": Estimate(status.where_ok(codes, intercept), codes, influence, 0, ideal=0),
-        "slope": Estimate(status.where_ok(codes, slope), codes, influence, 1, ideal=1),
+        "intercept": Estimate(
+            status.where_ok(codes, intercept), codes, influence, 0, ideal=IDEALS["intercept"]
+        ),
+        "slope": Estimate(
+            status.where_ok(codes, slope), codes, influence, 1, ideal=IDEALS["slope"]
+        ),
     }

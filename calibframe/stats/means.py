@@ -9,6 +9,7 @@ from calibframe.core import status
 from calibframe.core.arrays import Array, Fields, product, times
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
+from calibframe.core.schema import IDEALS
 from calibframe.stats.estimate import LOG, LOGIT, Estimate, overwrite, wald
 from calibframe.stats.proportion import observed_rate
 from calibframe.stats.variance import Equation, Influence
@@ -109,13 +110,13 @@ def risks(sample: Sample) -> dict[str, Estimate]:
         ),
         "difference": replace(
             with_influence(observed - predicted, sample.status, difference_equation),
-            ideal=0,
+            ideal=IDEALS["difference"],
             inference=difference_inference,
         ),
         "oe_ratio": replace(
             with_influence(ratio, ratio_status, ratio_equation),
             scale=LOG,
-            ideal=1,
+            ideal=IDEALS["oe_ratio"],
             inference=ratio_inference,
         ),
     }

@@ -77,7 +77,8 @@ class NullModel:
 
 def _event_weight(block: Block) -> float:
     """How much more an event weighs than a like non-event, as in a case-control sample."""
-    if block.weight is None or block.y.all() or not block.y.any():
+    is_one_class = block.y.all() or not block.y.any()
+    if block.weight is None or is_one_class or block.tally()[0] < _FEWEST_FOR_WEIGHTS:
         return 1.0
     x, count = logit(np.clip(block.p, 1e-6, 1 - 1e-6)), block.filled(block.count)
     design, response = np.array([block.y, np.ones(len(x)), x, x * x]), np.log(block.weight)
@@ -85,7 +86,7 @@ def _event_weight(block: Block) -> float:
     theta = inverse @ (design @ (count * response))
     variance = inverse[0, 0] * np.average((response - theta @ design) ** 2, weights=count)
     # A difference within two standard errors is taken for chance.
-    if count.sum() < _FEWEST_FOR_WEIGHTS or theta[0] ** 2 <= 4 * variance + 1e-16:
+    if theta[0] ** 2 <= 4 * variance + 1e-16:
         return 1.0
     return float(np.exp(theta[0] - 4 * variance / theta[0]))
 

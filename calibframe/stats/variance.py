@@ -65,8 +65,7 @@ class Influence(Generic[T]):
         return len(self.contrasts[0])
 
     def _units(self) -> Parts[Units]:
-        equation, settings = self.equation, self.sample.settings
-        clustered = settings.clustered and settings.vcov != "model"
+        equation, clustered = self.equation, self.sample.settings.sums_by_cluster
         labelled = self.parts.divides_clusters
         return self.parts.map(lambda part: equation(part).units(clustered, labelled), clustered)
 
@@ -75,7 +74,7 @@ class Influence(Generic[T]):
         vcov, size, contrasts = self.sample.settings.vcov, self._size, self.contrasts
         by_likelihood = vcov == "model" and self.model == "likelihood"
         units = self._units()
-        clustered = self.sample.settings.clustered and vcov != "model"
+        clustered = self.sample.settings.sums_by_cluster
         joined = units.whole_clusters() if clustered else units
         needs_meat = vcov != "jackknife" and (self.sample.settings.censored or not by_likelihood)
         totals = (joined if needs_meat else units).total(
