@@ -41,7 +41,7 @@ class Source(ABC):
 
 
 def warn_if_contradicted(table: Table) -> None:
-    if "status" in table.fields and np.any(table.fields["status"] == status.CONTRADICTED):
+    if "status" in table.fields and np.count_nonzero(table.fields["status"] == status.CONTRADICTED):
         warn(
             "The outcomes contradict some predictions of exactly 0 or 1, so results on the log or "
             "logit scale are NaN or infinite, with status 'contradicted'. Use unrounded "

@@ -57,7 +57,7 @@ class Kernel:
         )
         if not (cell_shape or self.roles.by or n_groups > 1):
             reading = reading.ignoring(reading.is_blank)
-        study = reading.study(self.roles, groups.ravel(), n_cells * n_groups)
+        study, _ = reading.study(self.roles, groups.ravel(), n_cells * n_groups)
         if self.job.random:
             own = np.broadcast_to(arrays[-1], cells.shape).reshape(-1, 1)
             study = study.replace(seeds=(own + self.group_seeds).ravel())

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from calibframe.containers.labels import combine, encode, key_hashes
 from calibframe.containers.reading import Reading
 from calibframe.core import status
 from calibframe.core.arrays import Array
+from calibframe.core.cases import Runs
 from calibframe.core.errors import CalibrationError, listing, suggestion
 from calibframe.core.families import Families
 from calibframe.core.roles import MODEL, Roles
 from calibframe.core.schema import Contrast, Job, Table, check_keys
-from calibframe.core.segments import Segments
 from calibframe.core.study import Study
 
 _STATUS_NAMES = pd.Index(status.NAMES).array
@@ -23,6 +24,15 @@ _STATUS_NAMES = pd.Index(status.NAMES).array
 
 def status_names(codes: Array) -> Any:
     return _STATUS_NAMES.take(codes)
+
+
+@lru_cache(maxsize=64, typed=True)
+def _index(*names: Hashable) -> "pd.Index[Any]":
+    return pd.Index(list(names))
+
+
+def _labels(labels: Sequence[Any] | Array) -> Any:
+    return labels if isinstance(labels, np.ndarray) else _index(*labels).array
 
 
 @dataclass(frozen=True)
@@ -88,15 +98,19 @@ class Keys:
         for axis, place in zip(schema.axes, places, strict=True):
             if axis.is_column:
                 columns[axis.name] = (
-                    place + 1 if axis.labels is None else pd.Index(axis.labels).array.take(place)
+                    place + 1 if axis.labels is None else _labels(axis.labels).take(place)
                 )
         for name, values in table.fields.items():
             columns[name] = status_names(values) if name == "status" else values
             if values.dtype == object:
                 columns[name] = pd.Index(values, dtype=_STATUS_NAMES.dtype).array
         for name, value in schema.constants.items():
-            columns[name] = pd.Index([value]).array.take(np.zeros(len(table.slot), dtype=np.intp))
-        return pd.DataFrame(columns, copy=False)
+            columns[name] = _labels((value,)).take(np.zeros(len(table.slot), dtype=np.intp))
+        # Names given afterwards spare pandas working out their type at each call.
+        index = pd.RangeIndex(len(table.slot))
+        frame = pd.DataFrame(dict(enumerate(columns.values())), index, copy=False)
+        frame.columns = _index(*columns).copy(deep=True)
+        return frame
 
 
 def reference_position(levels: "pd.Index[Any]", contrast: Contrast) -> int:
@@ -120,7 +134,7 @@ def group(
     ignored = reading.is_blank.copy()
     for part in parts:
         ignored &= False if part.is_missing is None else part.is_missing[reading.left_out]
-    study = reading.ignoring(ignored).study(roles, codes.values, codes.size)
+    study, first = reading.ignoring(ignored).study(roles, codes.values, codes.size)
     if not parts:
         return study, Keys(roles, {})
 
@@ -128,18 +142,15 @@ def group(
     example = np.full(codes.size, -1)
     listed = reading.left_out[~ignored]
     example[codes.values[listed]] = listed
-    filled = study.groups.sizes > 0
-    first = study.groups.starts[filled]
-    for rows in (study.order, reading.source):
-        first = first if rows is None else rows[first]
-    example[filled] = first
+    example[study.runs.group_sizes > 0] = first
     used = example >= 0
-    groups = Segments(np.append(study.groups.starts[used], study.groups.n_rows))
+    if np.count_nonzero(used) < len(used):
+        study = study.replace(runs=Runs(study.runs.sizes[:, used]), n_missing=study.n_missing[used])
     labels = {
         name: labels_at(columns[name], example[used], part.is_missing)
         for name, part in zip(roles.by, parts, strict=True)
     }
-    return study.replace(groups=groups, n_missing=study.n_missing[used]), Keys(roles, labels)
+    return study, Keys(roles, labels)
 
 
 def labels_at(column: "pd.Series[Any]", rows: Array, is_missing: Array | None) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from calibframe.containers.values import MISSING_TEXT, Column, factorized, native
-from calibframe.core.arrays import Array, scramble
+from calibframe.core.arrays import Array, constant, scramble
 from calibframe.core.errors import listing, warn
 
 _LABEL_BITS = np.uint64((1 << 62) - 1)
@@ -54,11 +54,11 @@ def _sort_order(distinct: "pd.Index[Any]") -> Array:
 def encode(column: Column, name: Hashable = None, is_cluster: bool = False) -> Codes:
     """Code labels so that group keys sort, with missing ones last. A ``name`` enables warnings."""
     if (values := native(column)) is not None and values.dtype.kind in "iu" and len(values):
-        low, high = int(values.min()), int(values.max())
         most = 1 << 31 if is_cluster else max(len(values) // 4, 256)
-        if low >= 0 and high < most:
-            # Narrow codes are quicker to put in order.
-            return Codes(values.astype(np.int32, copy=False), high + 1)
+        # One pass settles the usual case, since negative numbers have the largest bits.
+        if values.dtype == np.intp and (high := int(values.view(np.uintp).max())) < most:
+            return Codes(values, high + 1)
+        low, high = int(values.min()), int(values.max())
         if high - low < most and high < 1 << 63:
             return Codes(values.astype(np.int64, copy=False) - low, high - low + 1)
     codes, distinct = factorized(column)
@@ -88,7 +88,7 @@ def encode(column: Column, name: Hashable = None, is_cluster: bool = False) -> C
 def combine(parts: Sequence[Codes], n_rows: int) -> Codes:
     """One code for each combination, in the parts' order, with not many more codes than rows."""
     if not parts:
-        return Codes(np.broadcast_to(np.uint8(0), n_rows), 1)
+        return Codes(constant(np.uint8(0), n_rows), 1)
     combined = parts[0]
     for part in parts[1:]:
         values = combined.values.astype(np.int64) * part.size + part.values

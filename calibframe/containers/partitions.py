@@ -30,13 +30,14 @@ from calibframe.containers.workers import (
 )
 from calibframe.core.arrays import Array
 from calibframe.core.block import Block
+from calibframe.core.cases import Cases
 from calibframe.core.errors import CalibrationError
 from calibframe.core.families import Families
 from calibframe.core.roles import Roles
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Job, Table, check_size
 from calibframe.core.segments import Segments
-from calibframe.core.study import Cases, Study
+from calibframe.core.study import Study
 
 _BUCKET_ROWS = 500_000
 
@@ -83,9 +84,9 @@ def _scan(frame: pd.DataFrame, roles: Roles) -> _Scan:
     study, keys, audit = _read(frame, roles)
     n_clusters = 0
     if roles.cluster:
-        n_clusters = study.block(*study.rows(np.arange(len(keys))), 0).clusters.groups.n_rows
+        n_clusters = study.block(*study.runs.rows(np.arange(len(keys))), 0).clusters.groups.n_rows
     labels = pd.DataFrame(keys.labels, index=range(len(keys)))
-    return _Scan(audit, labels, study.groups.sizes, study.n_missing, n_clusters)
+    return _Scan(audit, labels, study.runs.group_sizes, study.n_missing, n_clusters)
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def _drive(data: Any, roles: Roles, job: Job) -> pd.DataFrame:
 
 def _numbered_cases(frame: pd.DataFrame, numbers: Array, roles: Roles) -> tuple[Study, Array]:
     study, _, _ = _read(frame, roles)
-    if len(study.groups) != len(numbers):
+    if len(study) != len(numbers):
         raise CalibrationError(
             "A partition changed between two reads. Call .persist() on the frame first."
         )
@@ -146,8 +147,8 @@ def _numbered_cases(frame: pd.DataFrame, numbers: Array, roles: Roles) -> tuple[
 def _block(frame: pd.DataFrame, numbers: Array, roles: Roles, n_groups: int, model: int) -> Block:
     study, order = _numbered_cases(frame, numbers, roles)
     sizes = np.zeros(n_groups, dtype=np.intp)
-    sizes[numbers] = study.groups.sizes
-    return study.block(study.rows(order)[0], Segments.of_sizes(sizes), model)
+    sizes[numbers] = study.runs.group_sizes
+    return study.block(study.runs.rows(order)[0], Segments.of_sizes(sizes), model)
 
 
 def _reduce(plan: _Plan, job: Job, meta: pd.DataFrame, scheduler: Scheduler) -> list[Table]:
@@ -172,7 +173,7 @@ def _split(
     pieces = []
     for bucket in range(n_buckets):
         chosen = np.flatnonzero(buckets == bucket)
-        rows, groups = study.rows(chosen)
+        rows, groups = study.runs.rows(chosen)
         cases = study.cases.take(rows)
         pieces.append(Cases(cases.columns | {"group": numbers[chosen][groups.ids]}, cases.preds))
     return pieces
@@ -185,9 +186,8 @@ def _run_bucket(
     codes = chosen.searchsorted(cases.columns.pop("group"))
     if "cluster" in cases.columns:
         cases.columns["cluster"] = pd.factorize(cases.columns["cluster"])[0]
-    gathered = Study.from_codes(study["roles"], cases, codes, study["n_missing"]).replace(
-        seeds=study["seeds"]
-    )
+    cases, runs, _ = cases.grouped(codes, len(chosen))
+    gathered = Study(cases=cases, runs=runs, **study)
     return gathered.run(job, families)
 
 

@@ -12,8 +12,9 @@ from calibframe.containers.labels import combine, encode, key_hashes, label_hash
 from calibframe.containers.outcomes import read_outcomes
 from calibframe.containers.values import Column, numbers
 from calibframe.core.arrays import Array
+from calibframe.core.cases import Cases
 from calibframe.core.roles import Roles
-from calibframe.core.study import Cases, Study
+from calibframe.core.study import Study
 
 # Twice the spacing of 32-bit floats at 1.
 _ROUNDING = 2.5e-7
@@ -34,12 +35,13 @@ class Reading:
         """Stop counting some of the rows left out as missing."""
         return dataclasses.replace(self, n_missing=self.n_missing * ~ignored)
 
-    def study(self, roles: Roles, codes: Array, n_groups: int) -> Study:
-        """Group the cases, given a code for each input row."""
+    def study(self, roles: Roles, codes: Array, n_groups: int) -> tuple[Study, Array]:
+        """Group the cases by each input row's code. Also gives a row of each filled group."""
         missing = np.bincount(codes[self.left_out], self.n_missing, n_groups).astype(np.int64)
-        return Study.from_codes(
-            roles, self.cases, codes if self.source is None else codes[self.source], missing
-        )
+        own = codes if self.source is None else codes[self.source]
+        cases, runs, examples = self.cases.grouped(own, n_groups)
+        rows = examples if self.source is None else self.source[examples]
+        return Study(roles, cases, runs, missing), rows
 
 
 def _any(*masks: Array | None) -> Array | None:

@@ -26,7 +26,7 @@ class Numbers:
 def native(column: Column) -> Array | None:
     """The column's own memory, if that is a NumPy array of numbers."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return np.asarray(column)
+        return column if isinstance(column, np.ndarray) else column.to_numpy()
     return None
 
 

@@ -23,11 +23,17 @@ def product(first: Array | None, second: Array | None) -> Array | None:
     return second if first is None else times(first, second)
 
 
+def constant(value: Any, length: int) -> Array:
+    """One value as a read-only array that takes no memory."""
+    single = np.float64(value) if isinstance(value, float) else value
+    return np.ndarray(length, single.dtype, single, strides=(0,))
+
+
 def gather(values: Array, rows: Array | slice) -> Array:
-    """``values[rows]`` for positions known to be valid; unchecked, it lets other threads run."""
+    """``values[rows]``, by the quickest call for their layout."""
     if isinstance(rows, slice) or not values.flags.c_contiguous:
         return np.asarray(values[rows])
-    return values.take(rows, mode="clip")
+    return values.take(rows)
 
 
 def logit(p: Array) -> Array:
@@ -40,7 +46,8 @@ def expit(x: Array) -> Array:
 
 def changes(values: Array) -> Array:
     """Mark the first element of each run of equal values."""
-    first = np.ones(len(values), dtype=bool)
+    first = np.empty(len(values), dtype=bool)
+    first[:1] = True
     np.not_equal(values[1:], values[:-1], out=first[1:])
     return first
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import Array, changes, gather, product, times
+from calibframe.core.arrays import Array, changes, constant, gather, product, times
 from calibframe.core.cached import cached
 from calibframe.core.censoring import Censoring
 from calibframe.core.segments import Segments, sort_keys
@@ -150,7 +150,7 @@ class Block:
 
     def filled(self, weight: Array | None) -> Array:
         """An optional weight as an array."""
-        return np.broadcast_to(1.0, len(self)) if weight is None else weight
+        return constant(1.0, len(self)) if weight is None else weight
 
     def tally(self, marked: Array | None = None) -> Array:
         """The number of subjects in each group, or of the marked ones."""

@@ -20,6 +20,8 @@ U = TypeVar("U")
 
 def combine(pieces: Sequence[Fields]) -> Fields:
     """Merge totals: names that start with ``min_`` or ``max_`` take extremes, others add."""
+    if len(pieces) == 1:
+        return pieces[0]
     merge = {"min_": np.minimum, "max_": np.maximum}
     return {
         name: reduce(merge.get(name[:4], np.add), (piece[name] for piece in pieces))
@@ -48,8 +50,7 @@ class Parts(Generic[T]):
 
     def total(self, function: Callable[[T], Fields]) -> Fields:
         advance(0)
-        pieces = self.map(function).items
-        return pieces[0] if len(pieces) == 1 else combine(pieces)
+        return combine(self.map(function).items)
 
     def whole_clusters(self: "Parts[Units]") -> "Parts[Units]":
         """Merge the sums of clusters that were divided between pieces."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from calibframe.core.arrays import Array, Fields
 from calibframe.core.errors import CalibrationError
 
 MAX_RESULT_ROWS = 50_000_000
+_ONE_CELL = np.empty((1, 1))
 
 COUNT_FIELDS = ("n", "events", "n_clusters", "n_missing", "n_boundary")
 ESTIMATE_FIELDS = ("estimate", "se", "lower", "upper", "p_value", "dof", *COUNT_FIELDS, "status")
@@ -33,6 +35,7 @@ _DTYPES: dict[str, Any] = {
 }
 
 
+@cache
 def dtype_of(name: str) -> "np.dtype[Any]":
     dtype: np.dtype[Any] = np.dtype(_DTYPES.get(name, np.float64))
     return dtype
@@ -94,7 +97,9 @@ class Table:
     @classmethod
     def from_grid(cls, fields: Fields, keep: Array | None = None) -> "Table":
         """Flatten fields that broadcast to ``(slots, groups)``."""
-        shape = np.broadcast_shapes((1, 1), *(values.shape for values in fields.values()))
+        shape = np.broadcast(
+            _ONE_CELL, *{each.shape: each for each in fields.values()}.values()
+        ).shape
         flat = {}
         for name, values in fields.items():
             grid = np.empty(shape[::-1], dtype=dtype_of(name))
@@ -113,21 +118,23 @@ class Table:
     def concat(cls, tables: Sequence["Table"], names: Iterable[str]) -> "Table":
         """Join tables and order them by group, keeping each group's own order."""
 
-        def join(arrays: Iterable[Array], dtype: Any) -> Array:
-            return np.concatenate([np.empty(0, dtype), *arrays], dtype=dtype, casting="unsafe")
+        def join(arrays: list[Array], dtype: Any) -> Array:
+            return np.concatenate(arrays or [()], dtype=dtype, casting="unsafe")
 
         table = cls(
-            join((each.group for each in tables), np.intp),
-            join((each.slot for each in tables), np.intp),
-            {name: join((each.fields[name] for each in tables), dtype_of(name)) for name in names},
+            join([each.group for each in tables], np.intp),
+            join([each.slot for each in tables], np.intp),
+            {name: join([each.fields[name] for each in tables], dtype_of(name)) for name in names},
         )
-        if (table.group[1:] >= table.group[:-1]).all():
+        if not np.count_nonzero(table.group[1:] < table.group[:-1]):
             return table
         return table.take(np.argsort(table.group, kind="stable"))
 
     @classmethod
     def stack(cls, tables: Sequence["Table"], length: int) -> "Table":
         """Join tables of the same groups along a new outer axis; each has ``length`` slots."""
+        if len(tables) == 1:
+            return tables[0]
         shifted = [
             cls(each.group, each.slot + i * length, each.fields) for i, each in enumerate(tables)
         ]

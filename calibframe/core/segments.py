@@ -9,6 +9,7 @@ from calibframe.core.arrays import Array, changes
 from calibframe.core.cached import cached
 
 _FEW_SEGMENTS = 8
+_LONG = 20_000
 
 
 class Segments:
@@ -23,19 +24,24 @@ class Segments:
         self.ends: Array = bounds[1:]
         self.sizes: Array = self.ends - self.starts
         self.n_rows = int(bounds[-1])
-        self._filled = None if self.sizes.all() else self.sizes > 0
+        self._filled = None if np.count_nonzero(self.sizes) == len(self.sizes) else self.sizes > 0
         self._filled_starts = self.starts if self._filled is None else self.starts[self._filled]
 
     @classmethod
     def of_sizes(cls, sizes: Array) -> "Segments":
         bounds = np.zeros(len(sizes) + 1, dtype=np.intp)
-        np.cumsum(sizes, out=bounds[1:])
+        sizes.cumsum(out=bounds[1:])
         return cls(bounds)
 
     @classmethod
     def of_codes(cls, sorted_codes: Array, n_codes: int) -> "Segments":
-        inner = np.searchsorted(sorted_codes, np.arange(n_codes, dtype=sorted_codes.dtype))
-        return cls(np.append(inner, len(sorted_codes)))
+        bounds = np.zeros(n_codes + 1, dtype=np.intp)
+        bounds[-1] = len(sorted_codes)
+        if n_codes > 1:
+            bounds[1:-1] = sorted_codes.searchsorted(
+                np.arange(1, n_codes, dtype=sorted_codes.dtype)
+            )
+        return cls(bounds)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -43,10 +49,22 @@ class Segments:
     @cached
     def ids(self) -> Array:
         """The segment of each row."""
-        return np.repeat(np.arange(len(self)), self.sizes)
+        return np.arange(len(self)).repeat(self.sizes)
+
+    @cached
+    def longest(self) -> int:
+        return self.n_rows if len(self) == 1 else int(self.sizes.max(initial=0))
 
     def _reduce(self, ufunc: np.ufunc, values: Array, empty: Any, dtype: Any = None) -> Array:
-        reduced = ufunc.reduceat(values, self._filled_starts, axis=-1, dtype=dtype)
+        starts = self._filled_starts
+        if values.ndim > 1 and values.size > _LONG and values.flags.c_contiguous:
+            # Only in one dimension does reduceat let other threads run.
+            starts = (np.arange(0, values.size, self.n_rows)[:, None] + starts).ravel()
+            reduced = ufunc.reduceat(values.ravel(), starts, 0, dtype).reshape(
+                *values.shape[:-1], -1
+            )
+        else:
+            reduced = ufunc.reduceat(values, starts, -1, dtype)
         if self._filled is None:
             return reduced
         result = np.full((*values.shape[:-1], len(self)), empty, dtype=reduced.dtype)
@@ -55,7 +73,7 @@ class Segments:
 
     def sum(self, values: Array) -> Array:
         if values.dtype == bool:
-            narrow = np.uint16 if self.sizes.max(initial=0) < 1 << 16 else np.uint32
+            narrow = np.uint16 if self.longest < 1 << 16 else np.uint32
             return self._reduce(np.add, values.view(np.uint8), 0, narrow).astype(np.int64)
         if values.size and values.strides[-1] == 0:
             return np.asarray(values[..., :1] * self.sizes)
@@ -83,7 +101,16 @@ class Segments:
         if not self.n_rows:
             return np.full(positions.shape, np.nan)
         inside = np.minimum(np.maximum(positions, self.starts), self.ends - 1)
-        return np.where(self.sizes > 0, values[inside], np.nan)
+        return (
+            values[inside]
+            if self._filled is None
+            else np.where(self._filled, values[inside], np.nan)
+        )
+
+    def hold(self, rows: Array) -> bool:
+        """Whether each row names a row of its own segment."""
+        before, after = self.min(rows, self.n_rows) < self.starts, self.max(rows, -1) >= self.ends
+        return not np.count_nonzero(before | after)
 
     def masked(self, keep: Array) -> "Segments":
         """The same segments after rows are dropped."""
@@ -92,16 +119,18 @@ class Segments:
     def runs(self, first: Array) -> "Segments":
         """Finer segments that start at the marked rows and at each segment's start."""
         first[self._filled_starts] = True
-        return Segments(np.append(np.flatnonzero(first), self.n_rows))
+        return Segments(np.concatenate([first.nonzero()[0], self.bounds[-1:]]))
 
     def nesting(self, finer: "Segments") -> "Segments":
         """Group non-empty finer segments by the segment that holds them."""
-        return Segments(np.searchsorted(finer.bounds, self.bounds))
+        return Segments(finer.bounds.searchsorted(self.bounds))
 
     def rows_of(self, chosen: Array) -> tuple[Array, "Segments"]:
         """The rows of the chosen segments, in that order, and their new partition."""
         result = Segments.of_sizes(self.sizes[chosen])
-        return np.arange(result.n_rows) + result.spread(self.starts[chosen] - result.starts), result
+        rows = np.arange(result.n_rows)
+        rows += result.spread(self.starts[chosen] - result.starts)
+        return rows, result
 
     def search(
         self, values: Array, targets: Array, side: Any = "left", ids: Array | None = None
@@ -111,7 +140,7 @@ class Segments:
         Targets have shape ``(..., len(self))``, unless ``ids`` gives the segment of each.
         """
         if len(self) == 1:
-            return np.asarray(np.searchsorted(values, targets, side))
+            return np.asarray(values.searchsorted(targets, side))
         if ids is None:
             if len(self) <= _FEW_SEGMENTS:
                 found = np.empty(targets.shape, dtype=np.intp)
@@ -123,15 +152,15 @@ class Segments:
         found = np.broadcast_to(self.starts[ids], targets.shape).copy()
         ends = self.ends[ids]
         before = np.less if side == "left" else np.less_equal
-        for bit in reversed(range(int(self.sizes.max(initial=0)).bit_length())):
+        for bit in reversed(range(self.longest.bit_length())):
             probe = found + ((1 << bit) - 1)
             found += ((probe < ends) & before(values.take(probe, mode="clip"), targets)) << bit
         return found
 
     def sort(self, keys: Array) -> Array:
         """Sort unsigned 64-bit keys within segments; may reuse their memory."""
-        if len(self) and (self.sizes == self.sizes[0]).all():
-            keys.reshape(len(self), self.sizes[0]).sort()
+        if self.longest * len(self) == self.n_rows:
+            keys.reshape(len(self), self.longest).sort()
         elif self.n_rows < 64 * len(self):
             return np.asarray(keys[self.argsort(keys)])
         else:

@@ -33,9 +33,10 @@ NAMES = (
 def flag(status: Array, *problems: tuple[Array | bool, "np.int8 | Array"]) -> Array:
     """Give each entry that is still ok the code of the first condition that it meets."""
     for condition, code in problems:
-        status = np.where((status == OK) & condition, code, status)
+        if np.count_nonzero(condition) or np.shape(condition) != status.shape:
+            status = np.where((status == OK) & condition, code, status)
     return status
 
 
 def where_ok(status: Array, values: Array) -> Array:
-    return np.where(status == OK, values, np.nan)
+    return np.where(status, np.nan, values)

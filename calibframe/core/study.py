@@ -11,6 +11,7 @@ import numpy as np
 from calibframe.core.arrays import BLOCK_ROWS, Array, changes, gather, stable_sort
 from calibframe.core.block import Block, Settings
 from calibframe.core.cached import cached
+from calibframe.core.cases import Cases, Runs
 from calibframe.core.families import Families
 from calibframe.core.parallel import advance, parallel_map, tracking
 from calibframe.core.parts import Parts
@@ -18,27 +19,6 @@ from calibframe.core.roles import Roles
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Job, Table, check_size
 from calibframe.core.segments import Segments
-
-
-@dataclass(frozen=True)
-class Cases:
-    """Usable rows in any order: ``y``, the optional arrays of a Block, and each prediction."""
-
-    columns: dict[str, Array]
-    preds: list[Array]
-
-    def __len__(self) -> int:
-        return len(self.columns["y"])
-
-    @classmethod
-    def concat(cls, pieces: "list[Cases]") -> "Cases":
-        names, models = pieces[0].columns, zip(*(each.preds for each in pieces), strict=True)
-        columns = {name: np.concatenate([each.columns[name] for each in pieces]) for name in names}
-        return cls(columns, [np.concatenate(each) for each in models])
-
-    def take(self, rows: Array | slice) -> "Cases":
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return Cases(columns, [values[rows] for values in self.preds])
 
 
 def settings_for(roles: Roles, precision: Any) -> Settings:
@@ -59,18 +39,12 @@ class Study:
 
     roles: Roles
     cases: Cases
-    groups: Segments
-    #: The cases in order of group; ``None`` if they already are.
-    order: Array | None
+    runs: Runs
     n_missing: Array
     seeds: Array | None = None
 
-    @classmethod
-    def from_codes(cls, roles: Roles, cases: Cases, codes: Array, n_missing: Array) -> "Study":
-        order = None
-        if (codes[1:] < codes[:-1]).any():
-            order, codes = stable_sort(codes, len(n_missing))
-        return cls(roles, cases, Segments.of_codes(codes, len(n_missing)), order, n_missing)
+    def __len__(self) -> int:
+        return len(self.n_missing)
 
     def replace(self, **changed: Any) -> "Study":
         return dataclasses.replace(self, **changed)
@@ -78,16 +52,6 @@ class Study:
     @property
     def n_models(self) -> int:
         return len(self.cases.preds)
-
-    def rows(self, chosen: Array) -> tuple[Array | slice, Segments]:
-        """The cases of the chosen groups, and their partition."""
-        rows: Array | slice
-        if len(chosen) and (np.diff(chosen) == 1).all():
-            bounds = self.groups.bounds[chosen[0] : chosen[-1] + 2]
-            rows, groups = slice(bounds[0], bounds[-1]), Segments(bounds - bounds[0])
-        else:
-            rows, groups = self.groups.rows_of(chosen)
-        return (rows if self.order is None else self.order[rows].astype(np.intp)), groups
 
     def block(self, rows: Array | slice, groups: Segments, model: int) -> Block:
         p = self.cases.preds[model]
@@ -98,7 +62,7 @@ class Study:
         return Block(settings, groups, p=gather(p, rows).astype(np.float64, copy=False), **columns)
 
     def sample(self, chosen: Array, model: int, divide: bool = False) -> Sample:
-        rows, groups = self.rows(chosen)
+        rows, groups = self.runs.rows(chosen)
         if divide:
             blocks = parallel_map(lambda piece: self.block(*piece, model), self._pieces(rows))
         else:
@@ -128,11 +92,11 @@ class Study:
 
     def run(self, job: Job, families: Families | None = None) -> Table:
         """Compute a job for every group and model; a job with a contrast needs ``families``."""
-        wanted = np.arange(len(self.groups) * self.n_models)
+        wanted = np.arange(len(self) * self.n_models)
         check_size(len(wanted), job.schema.shape())
         if families is not None:
             wanted = wanted[~families.is_reference]
-        costs = np.repeat(self.groups.sizes, self.n_models)
+        costs = self.runs.group_sizes.repeat(self.n_models)
         if families is not None and job.contrast is not None and job.contrast.leave_out:
             costs = np.bincount(families.ids, costs).astype(np.intp)[families.ids] - costs
         can_divide = families is None and not job.whole and self.roles.time is None
@@ -163,7 +127,7 @@ class Study:
     def _rest(self, results: Array, families: Families) -> Sample:
         """For each result, the rows of the other groups in its family."""
         others, by_result = families.others(results)
-        rows, groups = self.rows(others // self.n_models)
+        rows, groups = self.runs.rows(others // self.n_models)
         block = self.block(
             rows, Segments(groups.bounds[by_result.bounds]), results[0] % self.n_models
         )
@@ -172,7 +136,7 @@ class Study:
     def _pair(self, chosen: Array, model: int, references: Array) -> tuple[Sample, Sample]:
         groups, models = np.divmod(references, self.n_models)
         if references[0] < 0 or models[0] == model:
-            groups = np.where(references < 0, len(self.groups), groups)
+            groups = np.where(references < 0, len(self), groups)
             return self.sample(chosen, model), self._with_empty_group.sample(groups, model)
 
         def on_same_rows(model: int) -> Sample:
@@ -186,7 +150,7 @@ class Study:
     def _with_empty_group(self) -> "Study":
         """One more group, which stands in for a reference that has no rows."""
         return self.replace(
-            groups=Segments(np.append(self.groups.bounds, self.groups.n_rows)),
+            runs=Runs(np.pad(self.runs.sizes, [(0, 0), (0, 1)])),
             n_missing=np.append(self.n_missing, 0),
             seeds=None if self.seeds is None else np.append(self.seeds, np.uint64(0)),
         )
@@ -194,11 +158,11 @@ class Study:
 
 def _spans(costs: Array) -> list[slice]:
     """Cut consecutive groups into runs of about one block; a large group stands alone."""
-    ends = np.cumsum(costs)
-    if not len(costs):
-        return []
+    ends = costs.cumsum()
+    if not len(costs) or ends[-1] <= BLOCK_ROWS // 4:
+        return [slice(0, len(costs))] if len(costs) else []
     # Equal blocks, in an even number, keep the last thread from working alone.
-    n_blocks = 1 if ends[-1] <= BLOCK_ROWS // 4 else 2 * -(-ends[-1] // (2 * BLOCK_ROWS))
+    n_blocks = 2 * -(-ends[-1] // (2 * BLOCK_ROWS))
     first = changes((ends - costs / 2) * n_blocks // ends[-1])
     large = costs > BLOCK_ROWS
     first |= large

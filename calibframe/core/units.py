@@ -1,14 +1,18 @@
 """Sums over the independent units of each group: clusters, or else single trials."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy
 
-from calibframe.core.arrays import Array, changes, stable_sort, times
+from calibframe.core.arrays import Array, batches, changes, stable_sort, times
 from calibframe.core.cached import cached
 from calibframe.core.segments import Segments
+
+# Up to here a lookup table of labels is quicker than sorting them.
+_SLOTS_PER_ROW = 16
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,17 @@ class Units:
     def total(self, values: Array) -> Array:
         return self.groups.sum(times(values, self.count))
 
+    def batches(self, cost: int) -> Iterator["Units"]:
+        """Runs of units that each list every group, for work that takes ``cost`` values a unit."""
+        spans = list(batches(self.groups.n_rows, cost))
+        if len(spans) < 2:
+            yield self
+            return
+        for span in spans:
+            groups = Segments(self.groups.bounds.clip(span.start, span.stop) - span.start)
+            count = None if self.count is None else self.count[span]
+            yield Units(groups, [each[..., span] for each in self.values], count)
+
     @property
     def number(self) -> Array:
         return self.groups.sizes if self.count is None else self.groups.sum(self.count)
@@ -32,23 +47,9 @@ class Clusters:
     """The distinct (group, cluster) pairs among rows that are ordered by group."""
 
     def __init__(self, groups: Segments, labels: Array) -> None:
-        span = int(labels.max(initial=0)) + 1
-        dense = labels
-        if span * max(len(groups), 1) >= 1 << 62:
-            distinct, dense = np.unique(labels, return_inverse=True)
-            span = len(distinct)
-        pairs = dense if len(groups) == 1 else groups.spread(np.arange(len(groups)) * span) + dense
-        order, pairs = stable_sort(pairs, span * len(groups))
-        first = changes(pairs)
         self._labels = labels
-        self.groups = groups.masked(first)
-        position = first.astype(np.int32 if len(labels) < 1 << 30 else np.int64)
-        position[:1] = 0
-        #: The unit of each row.
-        self.codes = np.empty_like(position)
-        self.codes[order.astype(np.intp, copy=False)] = position.cumsum(
-            dtype=position.dtype, out=position
-        )
+        #: The unit of each row, and the units of each group.
+        self.codes, self.groups = _number_pairs(groups, labels)
 
     @cached
     def examples(self) -> Array:
@@ -64,8 +65,8 @@ class Clusters:
     @cached
     def _membership(self) -> Any:
         n_rows = len(self.codes)
-        columns = np.ones(n_rows), self.codes, np.arange(n_rows + 1, dtype=self.codes.dtype)
-        return scipy.sparse.csc_array(columns, shape=(self.groups.n_rows, n_rows))
+        places = self.codes, np.arange(n_rows, dtype=self.codes.dtype)
+        return scipy.sparse.coo_array((np.ones(n_rows), places), shape=(self.groups.n_rows, n_rows))
 
     @cached
     def _sizes(self) -> Array:
@@ -75,4 +76,38 @@ class Clusters:
         if values.ndim == 1 and len(values) and values.strides == (0,):
             return np.asarray(values[0] * self._sizes)
         # Unlike bincount, a sparse product lets other threads run.
-        return np.ascontiguousarray((self._membership @ values.T).T)
+        sums = (self._membership @ values.T).T
+        return np.ascontiguousarray(sums).reshape(*values.shape[:-1], self.groups.n_rows)
+
+
+def _number_pairs(groups: Segments, labels: Array) -> tuple[Array, Segments]:
+    n_rows, span = len(labels), int(labels.max(initial=0)) + 1
+    index = np.int32 if n_rows < 1 << 30 else np.int64
+    if span <= _SLOTS_PER_ROW * n_rows:
+        # Many clusters seldom cross groups, and then their labels alone tell them apart.
+        few = span * len(groups) <= n_rows
+        keys = _pairs(groups, labels, span) if few else labels
+        rows, table = np.arange(n_rows, dtype=index), np.empty(n_rows if few else span, index)
+        table[keys] = rows
+        leaders = table.take(keys)
+        if few or groups.hold(leaders):
+            leads = leaders == rows
+            return _numbered(leads, index).take(leaders), groups.masked(leads)
+    if span * max(len(groups), 1) >= 1 << 62:
+        distinct, labels = np.unique(labels, return_inverse=True)
+        span = len(distinct)
+    order, keys = stable_sort(_pairs(groups, labels, span), span * len(groups))
+    leads, codes = changes(keys), np.empty(n_rows, index)
+    codes[order.astype(np.intp, copy=False)] = _numbered(leads, index)
+    return codes, groups.masked(leads)
+
+
+def _pairs(groups: Segments, labels: Array, span: int) -> Array:
+    return labels if len(groups) == 1 else groups.spread(np.arange(len(groups)) * span) + labels
+
+
+def _numbered(marked: Array, index: Any) -> Array:
+    """Count marked rows from 0; the rows after one share its number."""
+    numbers = marked.astype(index)
+    numbers[:1] -= 1
+    return np.asarray(numbers.cumsum(dtype=index, out=numbers))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.arrays import Array, Fields, constant, times
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.stats.estimate import LOGIT, Estimate, overwrite, wald
-from calibframe.stats.variance import Equation, Influence
+from calibframe.stats.variance import ITSELF, Equation, Influence
 
 
 def _weight_below(block: Block, weight: Array) -> Array:
@@ -40,12 +40,12 @@ def auc(sample: Sample) -> dict[str, Estimate]:
             # Correct the sum, since the two classes' corrections fall on the same rows.
             both = scores[0] + scores[1] * spread(event_mass / other_mass)
             scores[0] = scores[0] + block.censoring.adjust(both) - both
-        return Equation(block, scores, [events, np.broadcast_to(0.0, len(block)), others])
+        return Equation(block, scores, [events, constant(0.0, len(block)), others])
 
     # Each class is a mean of its own; DeLong's variance gives each its own n / (n - 1).
-    contrast: list[Array | float] = [1.0, 1.0]
+    contrast = [ITSELF, ITSELF]
     if sample.settings.vcov == "model":
-        contrast = [np.sqrt(n / np.where(n > 1, n - 1, np.nan)) for n in (n_events, n_others)]
+        contrast = [np.sqrt(n / np.where(n > 1, n - 1, np.nan))[None] for n in (n_events, n_others)]
 
     def inference(estimate: Estimate, confidence: float) -> Fields:
         fields = wald(estimate, confidence)
@@ -64,5 +64,5 @@ def auc(sample: Sample) -> dict[str, Estimate]:
             upper=np.where(high, 1, 1 - bound),
         )
 
-    influence = Influence(sample, ranked.parts, equation, [contrast], model="scores")
+    influence = Influence(sample, ranked.parts, equation, contrast, model="scores")
     return {"auc": Estimate(area, codes, influence, scale=LOGIT, inference=inference)}

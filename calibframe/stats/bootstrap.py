@@ -11,7 +11,7 @@ from calibframe.core.arrays import Array, Fields
 from calibframe.core.sample import Sample
 from calibframe.core.schema import IDEALS
 from calibframe.stats.draws import Resampler, replicate
-from calibframe.stats.estimate import critical_value
+from calibframe.stats.estimate import critical_value, normal_quantile
 from calibframe.stats.gap_noise import GapProfile, noise_sizes
 from calibframe.stats.proportion import observed_rate
 from calibframe.stats.terms import TERMS, Evaluator, Options
@@ -58,7 +58,7 @@ def design_dof(sample: Sample) -> Array:
     settings = dataclasses.replace(sample.settings, vcov="jackknife")
     influence = observed_rate(dataclasses.replace(sample, settings=settings)).influence
     assert influence is not None
-    return influence.variance.dof[0]
+    return np.asarray(influence.variance.dof[0])
 
 
 def bootstrap(terms: Evaluator, names: Sequence[str], draws: Draws) -> list[Fields]:
@@ -70,7 +70,7 @@ def bootstrap(terms: Evaluator, names: Sequence[str], draws: Draws) -> list[Fiel
     dof = design_dof(sample)
     # With few clusters the draws vary too little, and their spread is itself uncertain.
     inflation = np.sqrt(1 + 1 / dof)
-    widening = inflation * critical_value(confidence, dof) / critical_value(confidence)
+    widening = inflation * critical_value(confidence, dof) / normal_quantile(confidence)
     for group in np.flatnonzero(sample.status == status.OK):
         if np.isnan(dof[group]):
             found = [_blank(status.ONE_CLUSTER)] * len(names)

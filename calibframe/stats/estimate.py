@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,15 @@ import scipy
 from calibframe.core import status
 from calibframe.core.arrays import Array, Fields, expit, logit
 from calibframe.stats.variance import Influence
+
+# Abramowitz and Stegun 26.7.5, with one more term: polynomials in z^2, and their divisors.
+_FISHER = (
+    ((27, 339, 930, -1782, -765, 17955), 368640),
+    ((79, 776, 1482, -1920, -945), 92160),
+    ((3, 19, 17, -15), 384),
+    ((5, 16, 3), 96),
+    ((1, 1), 4),
+)
 
 
 @dataclass(frozen=True)
@@ -65,20 +75,30 @@ class Estimate:
         return replace(self, value=self.value + amount, inference=inference)
 
 
-def critical_value(confidence: float, dof: Array | float = np.inf) -> Array:
+@cache
+def normal_quantile(confidence: float) -> float:
+    """The two-sided quantile."""
+    return float(scipy.special.ndtri((1 + confidence) / 2))
+
+
+@cache
+def _expansion(confidence: float) -> list[float]:
+    """The t quantile's factors for the powers of 1 / dof, highest first."""
+    z = normal_quantile(confidence)
+    return [z * float(np.polyval(numerator, z * z)) / divisor for numerator, divisor in _FISHER]
+
+
+def critical_value(confidence: float, dof: Array) -> Array:
     """The two-sided t quantile; the normal one for infinite degrees of freedom."""
-    dof = np.asarray(dof, dtype=float)
-    level = (1 + confidence) / 2
-    z = scipy.special.ndtri(level)
-    # Fisher's expansion is exact to 1e-9 here, and far cheaper than inverting the CDF.
-    terms = [
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (z**3 + z) / 4,
-    ]
-    quantile = np.array(z + ((terms[0] / dof + terms[1]) / dof + terms[2]) / dof)
-    small = dof < 50 * z**2 + 100
-    quantile[small] = scipy.special.stdtrit(dof[small], level)
+    level, z = (1 + confidence) / 2, normal_quantile(confidence)
+    quantile = np.full(dof.shape, z)
+    if np.count_nonzero(dof != np.inf):
+        # Fisher's expansion is exact to 2e-10 here, and far cheaper than inverting the CDF.
+        quantile += reduce(
+            lambda total, term: (total + term) / dof, _expansion(confidence), 0 * quantile
+        )
+        if np.count_nonzero(small := dof < 5.5 * z * z + 20):
+            quantile[small] = scipy.special.stdtrit(dof[small], level)
     return quantile
 
 

@@ -14,7 +14,7 @@ from calibframe.core.sample import Sample
 from calibframe.core.schema import IDEALS
 from calibframe.stats.estimate import Estimate
 from calibframe.stats.newton import MAX_STEPS, Design, maximize
-from calibframe.stats.variance import Influence
+from calibframe.stats.variance import ITSELF, Influence
 
 # Probabilities leave this bit of a float free, and order like their other bits.
 _CLASS_BIT = np.uint64(1 << 62)
@@ -62,7 +62,7 @@ class Fit:
         codes = status.flag(codes, (~converged, status.NOT_CONVERGED))
         return cls(sample, parts, status.where_ok(codes, theta), codes)
 
-    def influence(self, contrasts: Sequence[Sequence[Any]]) -> Influence[Any]:
+    def influence(self, contrasts: Sequence[Array] = (ITSELF,)) -> Influence[Any]:
         theta = self.theta
         return Influence(
             self.sample,
@@ -106,9 +106,7 @@ def citl(sample: Sample) -> dict[str, Estimate]:
     mean = np.clip(clip_predictions(sample.predicted, sample.settings.clip), 1e-300, 1 - 1e-16)
     start = logit(np.clip(sample.observed, 1e-300, 1 - 1e-16)) - logit(mean)
     fit = Fit.solve(sample, sample.parts.map(design), start[None], codes)
-    return {
-        "citl": Estimate(fit.theta[0], fit.status, fit.influence([[1.0]]), ideal=IDEALS["citl"])
-    }
+    return {"citl": Estimate(fit.theta[0], fit.status, fit.influence(), ideal=IDEALS["citl"])}
 
 
 def _class_ranges(block: Block, has_boundary: bool) -> Fields:
@@ -195,7 +193,9 @@ def intercept_and_slope(sample: Sample) -> dict[str, Estimate]:
     # Under a falling line even the rows that were right at 0 or 1 are infinitely surprising.
     codes = status.flag(fit.status, (_has_boundary(sample) & (slope < 0), status.CONTRADICTED))
     intercept = fit.theta[0] - slope * axis.centre
-    influence = fit.influence([[1.0, -axis.centre / axis.scale], [0.0, 1 / axis.scale]])
+    influence = fit.influence(
+        [np.array([[1.0], [0.0]]), np.array([-axis.centre / axis.scale, 1 / axis.scale])]
+    )
     return {
         "intercept": Estimate(
             status.where_ok(codes, intercept), codes, influence, 0, ideal=IDEALS["intercept"]

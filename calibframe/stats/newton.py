@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.arrays import Array, Fields
 from calibframe.core.block import Block
 from calibframe.core.parts import Parts
 from calibframe.core.segments import Segments
@@ -51,52 +51,52 @@ class Design:
     def _dtype(self) -> np.dtype:
         return (self.columns[0] if self.odds_against is None else self.odds_against).dtype
 
-    def fitted(self, theta: Array) -> Array:
-        spread, negative = self.groups.spread, (-theta).astype(self._dtype)
+    def fitted(self, theta: Array, out: Array | None = None) -> Array:
+        spread, negative = self.groups.spread, np.negative(theta, dtype=self._dtype)
         if self.odds_against is not None:
-            odds = self.odds_against * spread(np.exp(negative[0]))
+            odds = np.multiply(self.odds_against, spread(np.exp(negative[0])), out=out)
         else:
-            odds = self.columns[0] * spread(negative[1])
+            odds = np.multiply(self.columns[0], spread(negative[1]), out=out)
             odds += spread(negative[0])
-            for column, coefficient in zip(self.columns[1:], negative[2:], strict=True):
-                odds += column * spread(coefficient)
+            for index, column in enumerate(self.columns[1:], 2):
+                odds += column * spread(negative[index])
             np.exp(odds, out=odds)
-        odds += 1
-        return np.asarray(np.divide(1, odds, out=odds))
+        odds += 1.0
+        return np.asarray(np.divide(1.0, odds, out=odds))
 
-    def _rows(self, theta: Array) -> tuple[Array, Array]:
-        """Each row's weighted residual and curvature."""
-        fitted = self.fitted(theta)
-        residual = self.y - fitted
-        curvature = 1 - fitted
+    def _rows(self, theta: Array) -> Array:
+        """The rows' weighted curvature, that times each column, and their weighted residual."""
+        rows = np.empty((len(theta) + 1, len(self.y)), self._dtype)
+        curvature, residual = rows[0], rows[-1]
+        fitted = self.fitted(theta, out=residual)
+        np.subtract(1.0, fitted, out=curvature)
         curvature *= fitted
+        np.subtract(self.y, fitted, out=residual)
         if self.weight is not None:
             residual *= self.weight
             curvature *= self.weight
-        return residual, curvature
+        for index, column in enumerate(self.columns, 1):
+            np.multiply(curvature, column, out=rows[index])
+        return rows
 
     def derivatives(self, theta: Array) -> Fields:
-        total, scratch = self.groups.sum, np.empty(len(self.y), self._dtype)
-        residual, curvature = self._rows(theta)
-        score, first_row, other_rows = [total(residual)], [total(curvature)], []
-        for i, column in enumerate(self.columns):
-            score.append(total(np.multiply(residual, column, out=scratch)))
-            last = i == len(self.columns) - 1
-            leaning = np.multiply(curvature, column, out=curvature if last else None)
-            first_row.append(total(leaning))
-            other_rows += [total(np.multiply(leaning, x, out=scratch)) for x in self.columns[i:]]
+        rows = self._rows(theta)
+        sums = [self.groups.sum(rows)]
+        for index, column in enumerate(self.columns, 1):
+            rest = rows[index:]
+            sums.append(
+                self.groups.sum(np.multiply(rest, column, out=rest if len(rest) == 2 else None))
+            )
         return {
-            "score": np.array(score, float),
-            "information": np.array(first_row + other_rows, float),
+            "score": np.array([each[-1] for each in sums], float),
+            "information": np.concatenate([each[:-1] for each in sums], dtype=float),
         }
 
     def equation(self, block: Block, theta: Array) -> Equation:
-        residual, curvature = self._rows(theta)
-        columns: list[Array | None] = [None, *self.columns]
-        scores = [times(residual, column) for column in columns]
+        *leaning, residual = self._rows(theta)
+        scores = [residual, *(residual * column for column in self.columns)]
         if block.censoring is not None:
             scores = [block.censoring.adjust(each) for each in scores]
-        leaning = [times(curvature, column) for column in columns]
         information = leaning + [
             each * column for i, each in enumerate(leaning[1:]) for column in self.columns[i:]
         ]
@@ -119,34 +119,40 @@ def maximize(
 def _iterate(
     designs: Parts[Design], theta: Array, wanted: Array, sizes: Array, tolerance: float, steps: int
 ) -> tuple[Array, Array]:
-    moving, held_rows = wanted.copy(), sizes.sum()
-    step, decrement = np.zeros_like(theta), np.full(len(wanted), np.inf)
+    theta, moving, held_rows = theta.copy(), wanted.copy(), sizes.sum()
+    step, decrement = np.zeros(theta.shape), np.full(len(wanted), np.inf)
     for _ in range(steps):
-        if not moving.any():
+        if not np.count_nonzero(moving):
             break
-        if (rows := sizes[moving].sum()) < held_rows / 3 and held_rows > _FEW_ROWS:
+        if held_rows > _FEW_ROWS and (rows := sizes @ moving) < held_rows / 3:
             designs, held_rows = _narrowed(designs, moving), rows
         trial = theta + step
         totals = _derivatives(designs, trial)
         score = totals["score"]
         newton = np.array(Solver(list(totals["information"])).solve(list(score)))
-        new_decrement = (newton * score).sum(axis=0)
-        # The likelihood is concave: if it still climbs at the end of the step, it rose all along.
-        accept = moving & (((score * step).sum(axis=0) >= 0) | (new_decrement < decrement))
-        theta = np.where(accept, trial, theta)
-        decrement = np.where(accept, new_decrement, decrement)
-        length = np.abs(newton).max(axis=0)
-        radius = np.maximum(np.abs(theta).max(axis=0), _FIRST_RADIUS)
+        new_decrement = np.add.reduce(newton * score)
+        accept = moving & (new_decrement < decrement)
+        if stalled := np.count_nonzero(accept) < np.count_nonzero(moving):
+            # The likelihood is concave: if it still climbs at a step's end, it rose all along.
+            accept |= moving & (np.add.reduce(score * step) >= 0)
+        np.copyto(theta, trial, where=accept)
+        np.copyto(decrement, new_decrement, where=accept)
+        length = np.maximum.reduce(np.abs(newton))
         # Where the likelihood is flat to rounding, a small step is all that can be asked.
-        done = accept & ((length < tolerance) | ((length < 1e-2) & (new_decrement < tolerance**3)))
-        theta = np.where(done, theta + newton, theta)
-        moving = moving & ~done
-        proposal = newton * np.minimum(radius / length, 1)
-        if (singular := ~np.isfinite(length)).any():
-            uphill = score * radius / np.abs(score).max(axis=0)
-            proposal = np.where(singular, uphill, proposal)
-        step = np.where(accept, proposal, step / 2) * moving
+        done = accept & (length < np.where(new_decrement < tolerance**3, 1e-2, tolerance))
+        np.add(theta, newton, out=theta, where=done)
+        moving ^= done
+        if np.count_nonzero(moving & ~(length <= _FIRST_RADIUS)):
+            newton = _shortened(newton, length, score, theta)
+        step = np.where(accept, newton, step / 2) if stalled else newton
     return theta, wanted & ~moving
+
+
+def _shortened(newton: Array, length: Array, score: Array, theta: Array) -> Array:
+    """Steps no longer than the coefficients; plain uphill where there is no curvature."""
+    radius = np.maximum(np.abs(theta).max(axis=0), _FIRST_RADIUS)
+    uphill = score * radius / np.abs(score).max(axis=0)
+    return np.where(np.isfinite(length), newton * np.minimum(radius / length, 1), uphill)
 
 
 def _narrowed(designs: Parts[Design], moving: Array) -> Parts[Design]:

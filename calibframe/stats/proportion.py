@@ -8,7 +8,7 @@ from calibframe.core import status
 from calibframe.core.arrays import Array, Fields, times
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
-from calibframe.stats.estimate import Estimate, critical_value
+from calibframe.stats.estimate import Estimate, critical_value, normal_quantile
 from calibframe.stats.variance import Equation, Influence
 
 #: The names on offer, and what statsmodels calls them.
@@ -25,15 +25,15 @@ def binomial_interval(
     rate: Array, n: Array, confidence: float, method: str = "wilson"
 ) -> tuple[Array, Array]:
     if method == "wilson":
-        pull = critical_value(confidence) ** 2 / n
-        margin = np.sqrt(pull * (rate * (1 - rate) + pull / 4))
-        lower, upper = ((rate + pull / 2 + sign * margin) / (1 + pull) for sign in (-1, 1))
+        pull = normal_quantile(confidence) ** 2 / n
+        centre, margin = rate + pull / 2, np.sqrt(pull * (rate * (1 - rate) + pull / 4))
+        lower, upper = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
     else:
         from statsmodels.stats.proportion import proportion_confint
 
-        lower, upper = proportion_confint(rate * n, n, 1 - confidence, INTERVALS[method])
-    lower, upper = (np.where(np.isnan(rate * n), np.nan, each) for each in (lower, upper))
-    return np.clip(lower, 0, rate), np.clip(upper, rate, 1)
+        ends = proportion_confint(rate * n, n, 1 - confidence, INTERVALS[method])
+        lower, upper = np.where(np.isnan(rate * n), np.nan, ends)
+    return np.minimum(np.maximum(lower, 0.0), rate), np.maximum(np.minimum(upper, 1.0), rate)
 
 
 def rate_fields(
@@ -54,12 +54,12 @@ def rate_fields(
     size, dof = effective_n, np.full(rate.shape, np.inf)
     se = np.sqrt(binomial / size)
     if settings.vcov != "model" or settings.censored:
-        se, dof = influence.variance.se(), np.broadcast_to(influence.variance.dof[0], rate.shape)
+        se, dof = influence.variance.se(), influence.variance.dof[0]
         size = np.minimum(effective_n if n is None else n, binomial / se**2)
         size = np.where(binomial > 0, size, effective_n)
         size = (
             size
-            * (critical_value(settings.confidence) / critical_value(settings.confidence, dof)) ** 2
+            * (normal_quantile(settings.confidence) / critical_value(settings.confidence, dof)) ** 2
         )
     codes = status.flag(codes, (np.isnan(se), status.ONE_CLUSTER))
     lower, upper = binomial_interval(

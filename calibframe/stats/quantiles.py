@@ -17,12 +17,9 @@ def cumulative_share(groups: Segments, weight: Array) -> Array:
 
 def quantiles(groups: Segments, ordered: Array, weight: Array | None, levels: Array) -> Array:
     """Inverted-CDF quantiles ``(levels, groups)`` of values that are sorted within groups."""
-    levels = np.asarray(levels, dtype=float)
-    reached = (
-        np.broadcast_to(levels.reshape(len(levels), -1), (len(levels), len(groups))) - ROUNDING
-    )
+    reached = levels.reshape(len(levels), -1) - np.full(len(groups), ROUNDING)
     if weight is None:
-        positions = groups.starts + np.ceil(reached * groups.sizes).astype(np.intp) - 1
+        positions = np.ceil(reached * groups.sizes).astype(np.intp) + (groups.starts - 1)
     else:
         positions = groups.search(cumulative_share(groups, weight), reached)
     return groups.pick(ordered, positions)

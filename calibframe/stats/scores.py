@@ -51,7 +51,7 @@ def _uncertainty(sample: Sample, log: bool) -> Estimate:
             "upper": score(np.clip(0.5, lower, upper)),
         }
 
-    influence = dataclasses.replace(observed.influence, contrasts=[[slope]])
+    influence = dataclasses.replace(observed.influence, contrasts=[slope[None]])
     return Estimate(score(rate), observed.status, influence, inference=inference)
 
 
@@ -70,7 +70,7 @@ def brier_scores(sample: Sample) -> dict[str, Estimate]:
         noise = binomial_noise(block, lambda rows: spread(ratio * (1 - 2 * rate)) - 1 + 2 * rows.p)
         return Equation(block, [block.score(residual)], [block.filled(block.outcome_weight)], noise)
 
-    influence = Influence(sample, sample.parts, skill_equation, [[1 / variance]])
+    influence = Influence(sample, sample.parts, skill_equation, [1 / variance[None]])
     return {
         "brier": dataclasses.replace(brier, scale=LOGIT),
         "uncertainty": uncertainty,

@@ -7,7 +7,7 @@ Plain ufuncs on these beat LAPACK, whose overhead is paid for every group or clu
 import math
 import operator
 from collections.abc import Sequence
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,12 +33,15 @@ def rows(matrix: Sequence[Array]) -> list[list[Array]]:
 
 
 def dense(matrix: Array) -> Array:
-    """Stacked entries as an array whose last two axes are the rows and columns."""
-    return np.asarray(matrix.transpose(*range(1, matrix.ndim), 0)[..., _places(len(matrix))])
+    """Stacked entries as an array whose first two axes are the rows and columns."""
+    return matrix.take(_places(len(matrix)), axis=0)
 
 
 def dot(first: Sequence[Any], second: Sequence[Any]) -> Array:
-    total: Array = reduce(operator.add, map(operator.mul, first, second))
+    products = map(operator.mul, first, second)
+    total: Array = next(products)
+    for each in products:
+        total = np.add(total, each, out=total if total.shape == each.shape else None)
     return total
 
 
@@ -54,13 +57,14 @@ class Solver:
 
     def __init__(self, matrix: Sequence[Array], scale: Sequence[Array] | None = None) -> None:
         work = rows(matrix)
-        reference = rows(matrix if scale is None else scale)
+        reference = [row[j] for j, row in enumerate(work if scale is None else rows(scale))]
         self._size = len(work)
         self._lower: dict[tuple[int, int], Array] = {}
         self._inverse_pivots: list[Array] = []
         for j in range(self._size):
-            inverse = 1 / work[j][j]
-            inverse[~(work[j][j] > _SINGULAR * reference[j][j])] = np.nan
+            inverse, singular = 1.0 / work[j][j], work[j][j] <= _SINGULAR * reference[j]
+            if np.count_nonzero(singular):
+                inverse[singular] = np.nan
             self._inverse_pivots.append(inverse)
             for i in range(j + 1, self._size):
                 self._lower[i, j] = work[j][i] * inverse

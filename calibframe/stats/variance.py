@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
 from calibframe.core.arrays import Array, Fields, times
 from calibframe.core.block import Block
 from calibframe.core.cached import cached
-from calibframe.core.parts import Parts
+from calibframe.core.parts import Parts, combine
 from calibframe.core.sample import Sample
 from calibframe.core.units import Units
 from calibframe.stats import symmetric
 from calibframe.stats.symmetric import Solver, dot, multiply, pairs
 
 T = TypeVar("T")
+#: The contrast that is just one parameter.
+ITSELF = np.ones((1, 1))
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,13 @@ class Equation:
 class Variance:
     """For each contrast: its covariance with the others, and its degrees of freedom."""
 
-    covariance: list[list[Array]]
-    dof: list[Array]
+    covariance: Array
+    dof: Array
     #: The small-sample factor by which the squared deviations were multiplied.
     factor: Array
 
     def se(self, index: int = 0) -> Array:
-        return np.asarray(np.sqrt(self.covariance[index][index]))
+        return np.asarray(np.sqrt(self.covariance[index, index]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +57,11 @@ class Influence(Generic[T]):
     sample: Sample
     parts: Parts[T]
     equation: Callable[[T], Equation]
-    contrasts: Sequence[Sequence[Any]] = ((1.0,),)
+    #: For each parameter, its factor in each contrast, as ``(contrasts, groups or 1)``.
+    contrasts: Sequence[Array] = (ITSELF,)
     #: Under ``vcov="model"``: the inverse information, the variance of a sample mean, or the
     #: squared scores as they stand.
     model: Literal["likelihood", "mean", "scores"] = "mean"
-
-    @property
-    def _size(self) -> int:
-        return len(self.contrasts[0])
 
     def _units(self) -> Parts[Units]:
         equation, clustered = self.equation, self.sample.settings.sums_by_cluster
@@ -71,7 +70,7 @@ class Influence(Generic[T]):
 
     @cached
     def variance(self) -> Variance:
-        vcov, size, contrasts = self.sample.settings.vcov, self._size, self.contrasts
+        vcov, size, contrasts = self.sample.settings.vcov, len(self.contrasts), self.contrasts
         by_likelihood = vcov == "model" and self.model == "likelihood"
         units = self._units()
         clustered = self.sample.settings.sums_by_cluster
@@ -86,9 +85,8 @@ class Influence(Generic[T]):
         if vcov == "jackknife":
             sums = joined.total(lambda each: _jackknife_totals(each, information, contrasts))
             factor = (several - 1) / several
-            dof = [_satterthwaite(sums, j, totals) for j in range(len(contrasts))]
-            dof = [np.minimum(np.fmax(each, 1), several - 1) for each in dof]
-            return Variance(symmetric.rows(list(sums["squares"] * factor)), dof, factor)
+            dof = np.minimum(np.fmax(_satterthwaite(sums, totals), 1), several - 1)
+            return Variance(sums["squares"] * factor, dof, factor)
 
         factor = several / (several - 1)
         if vcov == "model" and self.model != "mean":
@@ -99,21 +97,27 @@ class Influence(Generic[T]):
             meat = np.where(self.sample.totals["lost"] > 0, totals["meat"], totals["noise"])
         else:
             meat = totals["noise"]
-        solver = Solver(information)
-        bread = [solver.solve(contrast) for contrast in contrasts]
-        covariance = [[dot(a, multiply(list(meat), b)) for b in bread] for a in bread]
-        residual_dof = np.full(number.shape, np.inf) if vcov == "model" else several - 1
-        return Variance(covariance, [residual_dof] * len(contrasts), factor)
+        bread = np.array(Solver(information).solve(_deepened(contrasts, meat.ndim - 1)))
+        covariance = np.einsum("ia...,ij...,jb...->ab...", bread, symmetric.dense(meat), bread)
+        dof = np.empty(covariance.shape[1:])
+        dof[:] = np.inf if vcov == "model" else several - 1
+        return Variance(covariance, dof, factor)
 
     def deviations(self, index: int) -> Units:
         """What each unit adds to one contrast, scaled so that the squares sum to its variance."""
-        units = self._units().whole
-        information = list(_first_totals(units, self._size, False)["information"])
+        units, size = self._units().whole, len(self.contrasts)
+        information = list(_first_totals(units, size, False)["information"])
         leave_out = self.sample.settings.vcov == "jackknife"
-        (lever,) = _levers(units, information, [self.contrasts[index]], leave_out)
-        deviation = dot(lever, units.values[: self._size])
-        scaled = deviation * units.groups.spread(np.sqrt(self.variance.factor))
+        levers = _levers(units, information, [each[index] for each in self.contrasts], leave_out)
+        scaled = dot(levers, units.values[:size]) * units.groups.spread(
+            np.sqrt(self.variance.factor)
+        )
         return Units(units.groups, [scaled], units.count)
+
+
+def _deepened(vector: Sequence[Array], depth: int) -> list[Array]:
+    """Keep the entries' first axis in front of values that have ``depth`` axes."""
+    return [each[(slice(None), *(None,) * (depth - 1))] for each in vector]
 
 
 def _split(units: Units, size: int) -> tuple[list[Array], list[Array], list[Array]]:
@@ -124,72 +128,75 @@ def _split(units: Units, size: int) -> tuple[list[Array], list[Array], list[Arra
 def _first_totals(units: Units, size: int, needs_meat: bool) -> Fields:
     scores, information, noise = _split(units, size)
     totals = {"information": np.array([units.total(each) for each in information])}
-    totals["noise"] = np.array([units.total(each) for each in noise] or totals["information"])
+    totals["noise"] = (
+        np.array([units.total(each) for each in noise]) if noise else totals["information"]
+    )
     if needs_meat:
         totals["meat"] = np.array([units.total(scores[i] * scores[j]) for i, j in pairs(size)])
     return totals
 
 
 def _levers(
-    units: Units, total: list[Array], contrasts: Sequence[Sequence[Any]], leave_out: bool
-) -> list[list[Array]]:
-    """For each contrast c, the vectors (H - H_g)^-1 c, or H^-1 c."""
+    units: Units, total: list[Array], contrasts: Sequence[Array], leave_out: bool
+) -> list[Array]:
+    """For contrasts c, the vectors (H - H_g)^-1 c, or H^-1 c."""
     spread = units.groups.spread
     if not leave_out:
-        return [[spread(each) for each in Solver(total).solve(contrast)] for contrast in contrasts]
-    whole, own = [spread(each) for each in total], _split(units, len(contrasts[0]))[1]
+        return [spread(each) for each in Solver(total).solve(contrasts)]
+    whole, own = [spread(each) for each in total], _split(units, len(contrasts))[1]
     solver = Solver([a - b for a, b in zip(whole, own, strict=True)], whole)
-    return [
-        solver.solve([spread(each) if np.ndim(each) else each for each in contrast])
-        for contrast in contrasts
-    ]
+    return solver.solve([each if each.shape[-1] == 1 else spread(each) for each in contrasts])
 
 
-def _jackknife_totals(
-    units: Units, total: list[Array], contrasts: Sequence[Sequence[Any]]
-) -> Fields:
-    scores, information, noise = _split(units, len(contrasts[0]))
-    add = units.groups.sum
-    sums, deviations = {}, []
-    for index, lever in enumerate(_levers(units, total, contrasts, leave_out=True)):
-        deviations.append(dot(lever, scores))
-        factors = multiply(information, lever)
-        noisy = multiply(noise, lever) if noise else factors
-        diagonal = dot(lever, noisy)
-        counted = times(diagonal, units.count)
-        if noise:
-            factors = list(np.broadcast_arrays(*noisy, *factors))
-        gram, scaled = [], []
-        for i, j in pairs(len(factors)):
-            cross = factors[i] * factors[j]
-            gram.append(units.total(cross))
-            cross *= counted
-            scaled.append(add(cross))
-        sums[f"diagonal{index}"] = np.array([add(counted), add(counted * diagonal)])
-        sums[f"gram{index}"], sums[f"scaled{index}"] = np.array(gram), np.array(scaled)
-    squares = [units.total(deviations[i] * deviations[j]) for i, j in pairs(len(deviations))]
-    return sums | {"squares": np.array(squares)}
+def _jackknife_totals(units: Units, total: list[Array], contrasts: Sequence[Array]) -> Fields:
+    contrasts = _deepened(contrasts, max(each.ndim for each in units.values))
+    pieces = units.batches(len(contrasts[0]))
+    return combine([_jackknife_sums(each, total, contrasts) for each in pieces])
 
 
-def _satterthwaite(sums: Fields, index: int, totals: Fields) -> Array:
+def _jackknife_sums(units: Units, total: list[Array], contrasts: Sequence[Array]) -> Fields:
+    scores, information, noise = _split(units, len(contrasts))
+    levers = _levers(units, total, contrasts, leave_out=True)
+    deviations, factors = dot(levers, scores), multiply(information, levers)
+    noisy = multiply(noise, levers) if noise else factors
+    diagonal = dot(levers, noisy)
+    counted, add = times(diagonal, units.count), units.groups.sum
+    if noise:
+        factors = list(np.broadcast_arrays(*noisy, *factors))
+    gram, scaled = [], []
+    for i, j in pairs(len(factors)):
+        cross = factors[i] * factors[j]
+        gram.append(units.total(cross))
+        cross *= counted
+        scaled.append(add(cross))
+    return {
+        "squares": np.array([units.total(each * deviations) for each in deviations]),
+        "diagonal": np.array([add(counted), add(counted * diagonal)]),
+        "gram": np.array(gram),
+        "scaled": np.array(scaled),
+    }
+
+
+def _satterthwaite(sums: Fields, totals: Fields) -> Array:
     """tr(C)^2 / sum(C^2), where C = D + F K F' is the covariance of the deviations.
 
     With M = H, F holds z = H_g a_g and K = -H^-1. With weights F also holds M_g a_g, and
     K = [[0, -H^-1], [-H^-1, H^-1 M H^-1]].
     """
-    gram = symmetric.dense(sums[f"gram{index}"])
-    scaled = symmetric.dense(sums[f"scaled{index}"])
-    noise = symmetric.dense(totals["noise"])
-    size = noise.shape[-1]
-    solver = Solver(list(totals["information"]))
-    inverse = np.stack(
-        [np.stack(solver.solve(list(unit)), axis=-1) for unit in np.eye(size)], axis=-1
+    gram, scaled, noise = map(symmetric.dense, (sums["gram"], sums["scaled"], totals["noise"]))
+    size = len(noise)
+    minus_identity = _deepened(list(-np.eye(size)[..., None]), noise.ndim - 2)
+    core = inverse = np.array(Solver(list(totals["information"])).solve(minus_identity))
+    if len(gram) > size:
+        core = np.zeros((len(gram), len(gram), *noise.shape[2:]))
+        core[:size, size:] = core[size:, :size] = inverse
+        core[size:, size:] = _product(_product(inverse, noise), inverse)
+    mixed, (total, squared) = _product(core, gram), sums["diagonal"]
+    squared = squared + 2 * np.einsum("ij...,ji...", core, scaled)
+    return np.asarray(
+        (total + mixed.trace()) ** 2 / (squared + np.einsum("ij...,ji...", mixed, mixed))
     )
-    core = np.broadcast_to(-inverse, noise.shape)
-    if gram.shape[-1] > size:
-        core = np.block([[np.zeros_like(core), core], [core, inverse @ noise @ inverse]])
-    mixed = core @ gram
-    total, squared = sums[f"diagonal{index}"]
-    trace = total + np.einsum("...ii", mixed)
-    squared = squared + 2 * np.einsum("...ij,...ji", core, scaled)
-    return np.asarray(trace**2 / (squared + np.einsum("...ij,...ji", mixed, mixed)))
+
+
+def _product(first: Array, second: Array) -> Array:
+    return np.asarray(np.einsum("ij...,jk...->ik...", first, second))

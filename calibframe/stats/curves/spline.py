@@ -186,9 +186,9 @@ def _band(piece: Piece, x: Array, limits: Array) -> Fields:
     knots, fit = list(piece.knots), piece.fit
     confidence = fit.sample.settings.confidence
     at_knots = np.array(basis(piece.knots, knots))
-    variance = fit.influence([list(each) for each in at_knots.swapaxes(0, 1)]).variance
+    variance = fit.influence(list(at_knots)).variance
     inverse = np.linalg.inv(at_knots.transpose(2, 1, 0))
-    covariance = inverse @ np.array(variance.covariance).transpose(2, 0, 1) @ inverse.swapaxes(1, 2)
+    covariance = inverse @ variance.covariance.transpose(2, 0, 1) @ inverse.swapaxes(1, 2)
 
     def columns(points: Array) -> Array:
         """The basis, as (groups, points, terms)."""
@@ -197,7 +197,7 @@ def _band(piece: Piece, x: Array, limits: Array) -> Fields:
     design = columns(x)
     value = expit((design * fit.theta.T[:, None]).sum(axis=-1).T)
     logit_se = np.sqrt(((design @ covariance) * design).sum(axis=-1).T)
-    dof = np.array(variance.dof)
+    dof = variance.dof
     local_dof = np.broadcast_to(dof[0], x.shape)
     if fit.sample.settings.vcov == "jackknife":
         nearness = 1 / ((x - piece.knots[:, None]) ** 2 + 1e-12)

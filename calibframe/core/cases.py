@@ -1,0 +1,82 @@
+"""Usable rows, and putting them in order of group."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibframe.core.arrays import BLOCK_ROWS, Array, stable_sort
+from calibframe.core.parallel import parallel_map
+from calibframe.core.segments import Segments
+
+# One column of this many rows stays in a core's own cache while it is shuffled.
+_CHUNK_ROWS = BLOCK_ROWS // 2
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Usable rows in any order: ``y``, the optional arrays of a Block, and each prediction."""
+
+    columns: dict[str, Array]
+    preds: list[Array]
+
+    def __len__(self) -> int:
+        return len(self.columns["y"])
+
+    @classmethod
+    def concat(cls, pieces: "list[Cases]") -> "Cases":
+        names, models = pieces[0].columns, zip(*(each.preds for each in pieces), strict=True)
+        columns = {name: np.concatenate([each.columns[name] for each in pieces]) for name in names}
+        return cls(columns, [np.concatenate(each) for each in models])
+
+    def take(self, rows: Array | slice) -> "Cases":
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Cases(columns, [values[rows] for values in self.preds])
+
+    def grouped(self, codes: Array, n_groups: int) -> tuple["Cases", "Runs", Array]:
+        """Sort each chunk of cases by code. Also gives a former position for each filled group.
+
+        Unlike one sort of all the rows, this runs on threads and jumps about within the cache.
+        """
+        if n_groups == 1 or (_is_sorted(codes[:1000]) and _is_sorted(codes)):
+            groups = Segments.of_codes(codes, n_groups)
+            return self, Runs(groups.sizes[None]), groups.starts[groups.sizes > 0]
+        size, examples = max(_CHUNK_ROWS, 4 * n_groups), np.full(n_groups, -1)
+        sources = [*self.columns.values(), *self.preds]
+        moved = [np.empty(len(codes), each.dtype) for each in sources]
+
+        def sort(start: int) -> tuple[Array, Array]:
+            chunk = slice(start, start + size)
+            order, ordered = stable_sort(codes[chunk], n_groups)
+            order, runs = order.astype(np.intp), Segments.of_codes(ordered, n_groups)
+            for source, target in zip(sources, moved, strict=True):
+                source[chunk].take(order, out=target[chunk], mode="wrap")
+            return runs.sizes, start + order[runs.starts[runs.sizes > 0]]
+
+        chunks = parallel_map(sort, range(0, len(codes), size))
+        for sizes, rows in reversed(chunks):
+            examples[sizes > 0] = rows
+        cases = Cases(dict(zip(self.columns, moved, strict=False)), moved[len(self.columns) :])
+        return cases, Runs(np.array([sizes for sizes, _ in chunks])), examples[examples >= 0]
+
+
+def _is_sorted(codes: Array) -> bool:
+    return not np.count_nonzero(codes[1:] < codes[:-1])
+
+
+class Runs:
+    """Where the groups lie: each chunk of the cases holds a run of every group, in order."""
+
+    def __init__(self, sizes: Array) -> None:
+        #: The length of each run, as ``(chunks, groups)``.
+        self.sizes = sizes
+        self.group_sizes: Array = sizes.sum(axis=0)
+        self._runs = Segments.of_sizes(sizes.ravel())
+
+    def rows(self, chosen: Array) -> tuple[Array | slice, Segments]:
+        """The cases of the chosen groups, and their partition."""
+        n_chunks, n_groups = self.sizes.shape
+        if n_chunks == 1 and len(chosen) and not np.count_nonzero(chosen[1:] - chosen[:-1] - 1):
+            bounds = self._runs.bounds[chosen[0] : chosen[-1] + 2]
+            return slice(bounds[0], bounds[-1]), Segments(bounds - bounds[0])
+        rows, runs = self._runs.rows_of((chosen[:, None] + n_groups * np.arange(n_chunks)).ravel())
+        return rows, Segments(runs.bounds[::n_chunks].copy())
