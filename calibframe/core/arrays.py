@@ -52,6 +52,21 @@ def changes(values: Array) -> Array:
     return first
 
 
+def running_total(values: Array) -> Array:
+    """``cumsum`` along the last axis. NumPy's waits for each float addition before the next."""
+    if values.dtype == bool:
+        return values.astype(np.int64).cumsum(axis=-1)
+    if values.dtype != np.float64 or values.ndim > 1 or len(values) < 1000:
+        return values.cumsum(axis=-1)
+    # As complex numbers, the even and the odd places are added up side by side.
+    even = len(values) & ~1
+    lanes = np.ascontiguousarray(values[:even]).view(np.complex128).cumsum().view(np.float64)
+    total = np.empty(len(values))
+    total[0], total[-1] = values[0], lanes[-1] + lanes[-2] + values[-1]
+    np.add(lanes[1:], lanes[:-1], out=total[1:even])
+    return total
+
+
 def batches(n_items: int, rows_each: int) -> Iterator[slice]:
     """Slice items that each cost ``rows_each`` rows into batches of about half a block."""
     size = max(1, BLOCK_ROWS // 2 // max(rows_each, 1))

@@ -111,6 +111,11 @@ class Block:
         return self.groups.runs(changes(self.p))
 
     @cached
+    def has_ties(self) -> bool:
+        """Whether any neighbours in a ranked block have the same prediction."""
+        return bool(np.count_nonzero(self.p[1:] == self.p[:-1]))
+
+    @cached
     def clusters(self) -> Clusters:
         assert self.cluster is not None
         return Clusters(self.groups, self.cluster)

@@ -49,7 +49,8 @@ class Cases:
             order, ordered = stable_sort(codes[chunk], n_groups)
             order, runs = order.astype(np.intp), Segments.of_codes(ordered, n_groups)
             for source, target in zip(sources, moved, strict=True):
-                source[chunk].take(order, out=target[chunk], mode="wrap")
+                # Copying brings the chunk into the cache far sooner than jumping about would.
+                source[chunk].copy().take(order, out=target[chunk], mode="wrap")
             return runs.sizes, start + order[runs.starts[runs.sizes > 0]]
 
         chunks = parallel_map(sort, range(0, len(codes), size))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import Array, changes
+from calibframe.core.arrays import Array, changes, running_total
 from calibframe.core.cached import cached
 
 _FEW_SEGMENTS = 8
@@ -90,7 +90,7 @@ class Segments:
         return values if len(self) == 1 else values.repeat(self.sizes, axis=-1)
 
     def cumsum(self, values: Array) -> Array:
-        running = np.cumsum(values, axis=-1)
+        running = running_total(values)
         if len(self) > 1 and self.n_rows:
             before = running[..., np.maximum(self.starts - 1, 0)]
             running -= self.spread(np.where(self.starts > 0, before, 0))

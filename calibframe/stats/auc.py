@@ -12,19 +12,19 @@ from calibframe.stats.variance import ITSELF, Equation, Influence
 
 def _weight_below(block: Block, weight: Array) -> Array:
     """For each row, the weight at lower predictions in its group; ties count half."""
-    ties = block.ties
-    if len(ties) == len(block):
-        return np.asarray(block.groups.cumsum(weight) - weight / 2)
-    tied = ties.sum(weight)
-    return np.repeat(block.groups.nesting(ties).cumsum(tied) - tied / 2, ties.sizes)
+    groups = block.groups
+    if block.has_ties:
+        groups, weight = groups.nesting(block.ties), block.ties.sum(weight)
+    below = weight * -0.5
+    below += groups.cumsum(weight)
+    return np.asarray(below.repeat(block.ties.sizes) if block.has_ties else below)
 
 
 def auc(sample: Sample) -> dict[str, Estimate]:
     ranked, codes = sample.ranked, sample.class_status
     block, totals = ranked.block, sample.totals
     spread = block.groups.spread
-    events = times(block.y.astype(float), block.outcome_weight)
-    others = block.filled(block.outcome_weight) - events
+    events, others = (times(each, block.outcome_weight) for each in (block.y, ~block.y))
     event_mass, other_mass = block.groups.sum(events), block.groups.sum(others)
     # An event's placement is the share of non-events below it.
     placement = _weight_below(block, others)
@@ -34,8 +34,12 @@ def auc(sample: Sample) -> dict[str, Estimate]:
     n_others = totals["n"] - totals["lost"] - n_events
 
     def equation(block: Block) -> Equation:
-        above = spread(1 - area) - _weight_below(block, events) / spread(event_mass)
-        scores = [events * (placement - spread(area)), others * above]
+        above = _weight_below(block, events)
+        above /= spread(-event_mass)
+        above += spread(1 - area)
+        scores = [placement - spread(area), above]
+        scores[0] *= events
+        scores[1] *= others
         if block.censoring is not None:
             # Correct the sum, since the two classes' corrections fall on the same rows.
             both = scores[0] + scores[1] * spread(event_mass / other_mass)
