@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Fields: TypeAlias = dict[str, Array]
+#: Positions, or one or more runs of them.
+Rows: TypeAlias = Array | list[slice]
 
 # Large enough that threads seldom wait for the interpreter, small enough to stay in cache.
 BLOCK_ROWS = 1 << 18
@@ -29,11 +31,13 @@ def constant(value: Any, length: int) -> Array:
     return np.ndarray(length, single.dtype, single, strides=(0,))
 
 
-def gather(values: Array, rows: Array | slice) -> Array:
-    """``values[rows]``, by the quickest call for their layout."""
-    if isinstance(rows, slice) or not values.flags.c_contiguous:
-        return np.asarray(values[rows])
-    return values.take(rows)
+def gather(values: Array, rows: Rows) -> Array:
+    """The values at some rows; a view if those are one run."""
+    if isinstance(rows, list):
+        return (
+            values[rows[0]] if len(rows) == 1 else np.concatenate([values[each] for each in rows])
+        )
+    return values.take(rows) if values.flags.c_contiguous else np.asarray(values[rows])
 
 
 def logit(p: Array) -> Array:

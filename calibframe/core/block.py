@@ -76,7 +76,7 @@ class Block:
     def replace(self, **changed: Any) -> "Block":
         return dataclasses.replace(self, **changed)
 
-    def take(self, rows: Array | slice, groups: Segments, **changed: Any) -> "Block":
+    def take(self, rows: Array, groups: Segments, **changed: Any) -> "Block":
         for name in ("y", "p", *_OPTIONAL):
             if name not in changed and (values := getattr(self, name)) is not None:
                 changed[name] = gather(values, rows)

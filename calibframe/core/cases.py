@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibframe.core.arrays import BLOCK_ROWS, Array, stable_sort
+from calibframe.core.arrays import BLOCK_ROWS, Array, Rows, gather, stable_sort
 from calibframe.core.parallel import parallel_map
 from calibframe.core.segments import Segments
 
 # One column of this many rows stays in a core's own cache while it is shuffled.
 _CHUNK_ROWS = BLOCK_ROWS // 2
+# From this length a run is quicker to copy whole than row by row.
+_LONG_RUN = 1000
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,9 @@ class Cases:
         columns = {name: np.concatenate([each.columns[name] for each in pieces]) for name in names}
         return cls(columns, [np.concatenate(each) for each in models])
 
-    def take(self, rows: Array | slice) -> "Cases":
-        columns = {name: values[rows] for name, values in self.columns.items()}
-        return Cases(columns, [values[rows] for values in self.preds])
+    def take(self, rows: Rows) -> "Cases":
+        columns = {name: gather(values, rows) for name, values in self.columns.items()}
+        return Cases(columns, [gather(values, rows) for values in self.preds])
 
     def grouped(self, codes: Array, n_groups: int) -> tuple["Cases", "Runs", Array]:
         """Sort each chunk of cases by code. Also gives a former position for each filled group.
@@ -73,11 +75,14 @@ class Runs:
         self.group_sizes: Array = sizes.sum(axis=0)
         self._runs = Segments.of_sizes(sizes.ravel())
 
-    def rows(self, chosen: Array) -> tuple[Array | slice, Segments]:
+    def rows(self, chosen: Array) -> tuple[Rows, Segments]:
         """The cases of the chosen groups, and their partition."""
         n_chunks, n_groups = self.sizes.shape
         if n_chunks == 1 and len(chosen) and not np.count_nonzero(chosen[1:] - chosen[:-1] - 1):
             bounds = self._runs.bounds[chosen[0] : chosen[-1] + 2]
-            return slice(bounds[0], bounds[-1]), Segments(bounds - bounds[0])
-        rows, runs = self._runs.rows_of((chosen[:, None] + n_groups * np.arange(n_chunks)).ravel())
-        return rows, Segments(runs.bounds[::n_chunks].copy())
+            return [slice(bounds[0], bounds[-1])], Segments(bounds - bounds[0])
+        runs = (chosen[:, None] + n_groups * np.arange(n_chunks)).ravel()
+        groups = Segments.of_sizes(self.group_sizes[chosen])
+        if groups.n_rows > _LONG_RUN * len(runs):
+            return list(map(slice, self._runs.starts[runs], self._runs.ends[runs])), groups
+        return self._runs.rows_of(runs)[0], groups

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import BLOCK_ROWS, Array, changes, gather, stable_sort
+from calibframe.core.arrays import BLOCK_ROWS, Array, Rows, changes
 from calibframe.core.block import Block, Settings
 from calibframe.core.cached import cached
 from calibframe.core.cases import Cases, Runs
@@ -53,42 +53,42 @@ class Study:
     def n_models(self) -> int:
         return len(self.cases.preds)
 
-    def block(self, rows: Array | slice, groups: Segments, model: int) -> Block:
-        p = self.cases.preds[model]
-        columns: dict[str, Any] = {
-            name: gather(each, rows) for name, each in self.cases.columns.items()
-        }
+    def block(self, rows: Rows, groups: Segments, model: int) -> Block:
+        return self._block_of(self._cases_of(rows, model), groups)
+
+    def _cases_of(self, rows: Rows, model: int) -> Cases:
+        return Cases(self.cases.columns, [self.cases.preds[model]]).take(rows)
+
+    def _block_of(self, cases: Cases, groups: Segments) -> Block:
+        (p,) = cases.preds
+        columns: dict[str, Any] = cases.columns
         settings = settings_for(self.roles, p.dtype)
-        return Block(settings, groups, p=gather(p, rows).astype(np.float64, copy=False), **columns)
+        return Block(settings, groups, p=p.astype(np.float64, copy=False), **columns)
 
     def sample(self, chosen: Array, model: int, divide: bool = False) -> Sample:
         rows, groups = self.runs.rows(chosen)
         if divide:
-            blocks = parallel_map(lambda piece: self.block(*piece, model), self._pieces(rows))
+            blocks = self._divided(self._cases_of(rows, model))
         else:
             blocks = [_with_unit_weights(self.block(rows, groups, model))]
         seeds = None if self.seeds is None else self.seeds[chosen]
         return Sample(Parts(blocks), blocks[0].settings, self.n_missing[chosen], seeds)
 
-    def _pieces(self, rows: Array | slice) -> list[tuple[Array | slice, Segments]]:
-        """Divide one large group into blocks, keeping clusters whole."""
-        n_rows = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
-        bits = int(np.ceil(np.log2(n_rows / BLOCK_ROWS)))
-        bounds = np.linspace(0, n_rows, (1 << bits) + 1).astype(np.intp)
-        if (cluster := self.cases.columns.get("cluster")) is not None:
-            piece = cluster[rows].astype(np.uint32)
+    def _divided(self, cases: Cases) -> list[Block]:
+        """One large group as several blocks, with each cluster whole in one of them."""
+        bits = math.ceil(math.log2(len(cases) / BLOCK_ROWS))
+        runs = Runs(np.diff(np.linspace(0, len(cases), (1 << bits) + 1).astype(np.intp))[None])
+        if (cluster := cases.columns.get("cluster")) is not None:
+            piece = cluster.astype(np.uint32)
             piece *= np.uint32(0x9E3779B1)
             piece >>= np.uint32(32 - bits)
-            order, piece = stable_sort(piece, 1 << bits)
-            bounds = Segments.of_codes(piece, 1 << bits).bounds
-            rows = order + rows.start if isinstance(rows, slice) else rows[order]
-        return [
-            (
-                slice(rows.start + a, rows.start + b) if isinstance(rows, slice) else rows[a:b],
-                Segments(np.array([0, b - a])),
-            )
-            for a, b in pairwise(bounds.tolist())
-        ]
+            cases, runs, _ = cases.grouped(piece, 1 << bits)
+
+        def block(piece: Array) -> Block:
+            rows, groups = runs.rows(piece)
+            return self._block_of(cases.take(rows), groups)
+
+        return parallel_map(block, list(np.arange(1 << bits)[:, None]))
 
     def run(self, job: Job, families: Families | None = None) -> Table:
         """Compute a job for every group and model; a job with a contrast needs ``families``."""

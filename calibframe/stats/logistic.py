@@ -16,8 +16,7 @@ from calibframe.stats.estimate import Estimate
 from calibframe.stats.newton import MAX_STEPS, Design, maximize
 from calibframe.stats.variance import ITSELF, Influence
 
-# Probabilities leave this bit of a float free, and order like their other bits.
-_CLASS_BIT = np.uint64(1 << 62)
+_SIGN_BIT = np.uint64(1 << 63)
 _SMALLEST = 1e-308
 
 
@@ -115,16 +114,14 @@ def _class_ranges(block: Block, has_boundary: bool) -> Fields:
     if has_boundary or block.lost is not None:
         used = is_interior(block) if block.lost is None else is_interior(block) & ~block.lost
         groups, y, p = groups.masked(used), y[used], p[used]
-    keys = y.astype(np.uint64)
-    keys <<= np.uint64(62)
+    # With the class in the sign bit, events come last as unsigned integers and first as signed.
+    keys = np.multiply(y, _SIGN_BIT)
     keys |= np.ascontiguousarray(p).view(np.uint64)
-    ranges = {}
-    for low, high in (("min_others", "max_events"), ("min_events", "max_others")):
-        least, most = groups.min(keys, _CLASS_BIT), groups.max(keys, 0)
-        ranges[low] = np.where(least < _CLASS_BIT, least.view(float), np.inf)
-        ranges[high] = np.where(most >= _CLASS_BIT, (most ^ _CLASS_BIT).view(float), -np.inf)
-        keys ^= _CLASS_BIT
-    return ranges
+    signed = keys.view(np.int64)
+    lowest = np.array([groups.min(keys, 0).view(float), -groups.min(signed, 0).view(float)])
+    highest = np.array([groups.max(signed, 0).view(float), -groups.max(keys, 0).view(float)])
+    ends = (*np.where(lowest > 0, lowest, np.inf), *np.where(highest > 0, highest, -np.inf))
+    return dict(zip(("min_others", "min_events", "max_others", "max_events"), ends, strict=True))
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from calibframe.stats.variance import Equation
 
 MAX_STEPS = 100
 _WARM_UP_STEPS = 6
-_WARM_UP_TOLERANCE = 2e-3
-# Newton's error squares at each step, so a step this small leaves about 1e-11.
-_TOLERANCE = 4e-6
+_WARM_UP_TOLERANCE = 6e-3
+# Newton's error squares at each step, so a step this small leaves at most about 1e-10.
+_TOLERANCE = 1.5e-5
 _FIRST_RADIUS = 4.0
 # Below this the cost of a step is Python's, not the rows'.
 _FEW_ROWS = 10_000
