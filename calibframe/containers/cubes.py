@@ -55,9 +55,8 @@ class Kernel:
             if n_groups == 1
             else cells.astype(np.intp) * n_groups + codes
         )
-        if not (cell_shape or self.roles.by or n_groups > 1):
-            reading = reading.ignoring(reading.is_blank)
-        study, _ = reading.study(self.roles, groups.ravel(), n_cells * n_groups)
+        counted = ~reading.is_blank | bool(cell_shape or self.roles.by or n_groups > 1)
+        study, _ = reading.study(self.roles, groups.ravel(), n_cells * n_groups, counted)
         if self.job.random:
             own = np.broadcast_to(arrays[-1], cells.shape).reshape(-1, 1)
             study = study.replace(seeds=(own + self.group_seeds).ravel())

@@ -131,16 +131,16 @@ def group(
     """Sort cases into the groups that occur in the input, including those with no usable row."""
     parts = [encode(columns[name], name if warn else None) for name in roles.by]
     codes = combine(parts, len(columns[roles.outcome]))
-    ignored = reading.is_blank.copy()
+    counted = ~reading.is_blank
     for part in parts:
-        ignored &= False if part.is_missing is None else part.is_missing[reading.left_out]
-    study, first = reading.ignoring(ignored).study(roles, codes.values, codes.size)
+        counted |= True if part.is_missing is None else ~part.is_missing[reading.left_out]
+    study, first = reading.study(roles, codes.values, codes.size, counted)
     if not parts:
         return study, Keys(roles, {})
 
     # Any one row of a group shows its labels, in their own dtype.
     example = np.full(codes.size, -1)
-    listed = reading.left_out[~ignored]
+    listed = reading.left_out[counted]
     example[codes.values[listed]] = listed
     example[study.runs.group_sizes > 0] = first
     used = example >= 0

@@ -31,13 +31,15 @@ class Reading:
     n_missing: Array
     is_blank: Array
 
-    def ignoring(self, ignored: Array) -> "Reading":
-        """Stop counting some of the rows left out as missing."""
-        return dataclasses.replace(self, n_missing=self.n_missing * ~ignored)
+    def study(
+        self, roles: Roles, codes: Array, n_groups: int, counted: Array | bool = True
+    ) -> tuple[Study, Array]:
+        """Group the cases by each input row's code. Also gives a row of each filled group.
 
-    def study(self, roles: Roles, codes: Array, n_groups: int) -> tuple[Study, Array]:
-        """Group the cases by each input row's code. Also gives a row of each filled group."""
-        missing = np.bincount(codes[self.left_out], self.n_missing, n_groups).astype(np.int64)
+        ``counted`` says which of the rows left out count as missing.
+        """
+        hidden = self.n_missing * counted
+        missing = np.bincount(codes[self.left_out], hidden, n_groups).astype(np.int64)
         own = codes if self.source is None else codes[self.source]
         cases, runs, examples = self.cases.grouped(own, n_groups)
         rows = examples if self.source is None else self.source[examples]
@@ -69,7 +71,7 @@ def read_predictions(column: Column, name: Hashable, audit: Audit) -> tuple[Arra
         p = p.astype(np.float64)
     # One pass settles the usual case: negatives, NaN and anything above 1 have larger bits.
     bits = p.view(f"u{p.itemsize}")
-    if bits.max(initial=0) <= np.ones(1, p.dtype).view(bits.dtype)[0]:
+    if bits.max(initial=0) <= p.dtype.type(1).view(bits.dtype):
         return p, None
     outside = (p < -_ROUNDING) | (p > 1 + _ROUNDING)
     audit.note("range", "pred", name, outside, p)

@@ -44,7 +44,7 @@ class Settings:
 
     def as_given(self, values: Array) -> Array:
         """Round cut-offs as the predictions were rounded, so that 0.3 equals 0.3."""
-        return values.astype(self.precision).astype(np.float64)
+        return values.astype(self.precision, copy=False).astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True, eq=False)

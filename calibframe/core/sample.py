@@ -137,7 +137,7 @@ def _totals(block: Block) -> Fields:
 def _extremes(block: Block) -> Fields:
     lowest, highest = block.groups.min(block.p), block.groups.max(block.p)
     boundary = contradicted = np.zeros(len(lowest), dtype=np.int64)
-    if (lowest == 0).any() or (highest == 1).any():
+    if np.count_nonzero((lowest == 0) | (highest == 1)):
         boundary = block.tally((block.p == 0) | (block.p == 1))
         wrong = block.p == ~block.y
         contradicted = block.tally(wrong if block.lost is None else wrong & ~block.lost)

@@ -107,12 +107,15 @@ class Table:
             flat[name] = grid.ravel()
         group, slot = np.divmod(np.arange(math.prod(shape)), max(shape[0], 1))
         table = cls(group, slot, flat)
-        return table if keep is None else table.take(keep.T.ravel())
+        return table if keep is None or keep.all() else table.take(keep.T.ravel())
 
     @classmethod
     def from_slots(cls, slots: Sequence[Fields]) -> "Table":
         """Stack one set of fields for each slot."""
-        return cls.from_grid({name: np.array([each[name] for each in slots]) for name in slots[0]})
+        return cls(
+            *np.divmod(np.arange(len(slots) * len(slots[0]["status"])), len(slots)),
+            {name: np.array([each[name] for each in slots]).T.ravel() for name in slots[0]},
+        )
 
     @classmethod
     def concat(cls, tables: Sequence["Table"], names: Iterable[str]) -> "Table":

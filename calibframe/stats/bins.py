@@ -56,7 +56,7 @@ class Bins:
     @cached
     def _ends(self) -> Array:
         """The lowest and highest prediction in each bin, as ``(2, slots, groups)``."""
-        ends = np.full((2, max(self.groups.sizes.max(initial=0), 1), len(self.groups)), np.nan)
+        ends = np.full((2, max(self.groups.longest, 1), len(self.groups)), np.nan)
         ends[:, self.slot, self.groups.ids] = pred_range(self.sample.block)
         return ends
 
@@ -92,33 +92,29 @@ def _data_bins(block: Block, binning: Binning) -> tuple[Segments, Segments, Arra
     """Bins that follow the data: the rows of each, the bins of each group, and their edges."""
     groups, first = block.groups, changes(block.p)
     first[groups.starts[groups.sizes > 0]] = True
-    many = np.zeros(len(groups), dtype=bool)
-    if binning.strategy == "quantile":
-        many = groups.sum(first) > binning.n_bins
-    if many.any():
+    many = groups.sum(first) > (binning.n_bins if binning.strategy == "quantile" else len(block))
+    if n_many := np.count_nonzero(many):
         levels = np.arange(1, binning.n_bins) / binning.n_bins
-        edges = pred_quantiles(block, levels)
-        ends = groups.search(block.p, edges, "right")
-        first &= False if many.all() else groups.spread(~many)
+        ends = groups.search(block.p, pred_quantiles(block, levels), "right")
+        first &= False if n_many == len(many) else groups.spread(~many)
         first[ends[many & (ends < groups.ends)]] = True
-    starts = groups.runs(first).starts
-    left, right = block.p[starts], block.p[np.append(starts[1:], len(block))[: len(starts)] - 1]
-    filled = Segments(np.searchsorted(starts, groups.bounds))
-    shares_edge = many[filled.ids] & (starts > groups.starts[filled.ids])
-    left = np.where(shares_edge, np.roll(right, 1), left)
+    rows = groups.runs(first)
+    filled = groups.nesting(rows)
+    # A quantile bin after the first starts where the one before it ends.
+    shares_edge = filled.spread(many) & (rows.starts > filled.spread(groups.starts))
+    left, right = block.p[rows.starts - shares_edge], block.p[rows.ends - 1]
     # A group with no rows keeps one empty bin, so that it does not vanish.
-    empty = np.flatnonzero(filled.sizes == 0)
-    if len(empty):
+    if len(empty := (filled.sizes == 0).nonzero()[0]):
         places = filled.starts[empty]
-        starts = np.insert(starts, places, groups.starts[empty])
+        rows = Segments(np.insert(rows.bounds, places, groups.starts[empty]))
         left, right = np.insert(left, places, np.nan), np.insert(right, places, np.nan)
         filled = Segments.of_sizes(np.maximum(filled.sizes, 1))
-    return Segments(np.append(starts, len(block))), filled, left, right
+    return rows, filled, left, right
 
 
 def bin_rates(sample: Sample, bins: Bins, interval: str = "wilson") -> Fields:
     """Inference for each bin's event rate."""
-    n_slots = int(bins.groups.sizes.max(initial=0))
+    n_slots = bins.groups.longest
     if not sample.settings.censored or n_slots > _MOST_CORRECTED_BINS:
         return observed_rate(bins.sample, interval).fields(sample.settings.confidence)
     # Every subject of the group affects the censoring weights, so a bin cannot stand alone.
@@ -137,7 +133,7 @@ def bin_table(sample: Sample, binning: Binning, interval: str) -> Table:
     rates, totals = bin_rates(sample, bins, interval), bins.sample.totals
     predicted = bins.sample.predicted
     if binning.edges is None:
-        predicted = np.clip(predicted, bins.left, bins.right)
+        predicted = predicted.clip(bins.left, bins.right)
     fields = {
         "left": bins.left,
         "right": bins.right,

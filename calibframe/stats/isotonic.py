@@ -33,9 +33,10 @@ def isotonic_steps(block: Block) -> Steps:
     runs = block.groups.runs(rises)
     if block.outcome_weight is None:
         weight = runs.sizes.astype(float)
-        events = np.diff(np.cumsum(block.y, dtype=np.uint32)[runs.ends - 1], prepend=0).astype(
-            float
-        )
+        before = np.zeros(len(block) + 1, dtype=np.uint32)
+        before[1:] = block.y
+        before = before.cumsum(dtype=np.uint32, out=before).take(runs.bounds)
+        events = (before[1:] - before[:-1]).astype(float)
     else:
         weight = np.maximum(runs.sum(block.outcome_weight), 1e-300)
         events = runs.sum(times(block.y, block.outcome_weight))

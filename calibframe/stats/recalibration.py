@@ -13,7 +13,8 @@ from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
 from calibframe.core.segments import Segments
 from calibframe.stats.curves.base import Smoother
-from calibframe.stats.curves.spline import SplineCurve, basis
+from calibframe.stats.curves.basis import basis
+from calibframe.stats.curves.spline import SplineCurve
 from calibframe.stats.isotonic import isotonic_steps, step_nodes
 from calibframe.stats.logistic import Standardized, citl, intercept_and_slope
 from calibframe.stats.quantiles import interpolate

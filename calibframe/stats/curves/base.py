@@ -59,14 +59,14 @@ class Curve(ABC):
         return np.asarray((at >= self.lowest) & (at <= self.highest))
 
     def grid(self) -> Array:
-        """Sorted points: half spread over the range, half where the predictions are dense."""
+        """Points: half spread over the range, half where the predictions are dense."""
         return self._grid_between(self.lowest, self.highest, GRID_POINTS)
 
     def _grid_between(self, low: Array, high: Array, n_points: int) -> Array:
-        n_dense = n_points // 2 - 1
+        n_dense, n_even = n_points // 2 - 1, n_points - n_points // 2
         dense = pred_quantiles(self.block, np.arange(1, n_dense + 1) / (n_dense + 1))
-        even = low + (high - low) * np.linspace(0, 1, n_points - n_dense)[:-1, None]
-        return np.sort(np.clip(np.vstack([even, high, dense]), low, high), axis=0)
+        even = low + (high - low) * (np.arange(n_even) / n_even)[:, None]
+        return np.concatenate([even, high[None], dense]).clip(low, high)
 
 
 class LocalCurve(Curve):
@@ -81,7 +81,7 @@ class LocalCurve(Curve):
         even = np.linspace(0, 1, GRID_POINTS + 1)[:, None] * (self.highest - self.lowest)
         after = groups.search(p, self.lowest + even)
         dense = pred_quantiles(self.block, np.arange(1, 50) / 50)
-        return np.sort(np.vstack([groups.pick(p, after - 1), groups.pick(p, after), dense]), axis=0)
+        return np.vstack([groups.pick(p, after - 1), groups.pick(p, after), dense])
 
     def gap(self, at: Array, ids: Array) -> Array:
         nodes = distinct_first(self._nodes())
@@ -93,10 +93,11 @@ class LocalCurve(Curve):
 
 
 def distinct_first(points: Array) -> Array:
-    """Drop the repeats among sorted points, padding each group's tail with NaN."""
-    points[1:][np.diff(points, axis=0) <= 1e-12 * points[1:]] = np.nan
+    """Sort points and drop the repeats, padding each group's tail with NaN."""
     points.sort(axis=0)
-    return points[: max(int(np.isfinite(points).sum(axis=0).max(initial=0)), 1)]
+    points[1:][points[1:] - points[:-1] <= 1e-12 * points[1:]] = np.nan
+    points.sort(axis=0)
+    return points[: max(np.count_nonzero(np.isfinite(points).any(axis=1)), 1)]
 
 
 def in_batches(compute: Callable[[Array], Fields], points: Array, n_rows: int) -> Fields:

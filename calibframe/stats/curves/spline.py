@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from calibframe.core import status
 from calibframe.core.arrays import Array, Fields, expit, logit, times
 from calibframe.core.block import Block, clip_predictions
 from calibframe.core.sample import Sample
 from calibframe.stats import symmetric
+from calibframe.stats.curves.band import bands
 from calibframe.stats.curves.base import GRID_POINTS, Curve, Smoother
-from calibframe.stats.estimate import LOGIT, Estimate, overwrite, wald_fields
+from calibframe.stats.curves.basis import basis, bends
+from calibframe.stats.estimate import overwrite
 from calibframe.stats.logistic import Fit, Standardized, is_interior, linear_fit
 from calibframe.stats.newton import Design
 from calibframe.stats.proportion import local_rates
@@ -23,32 +24,6 @@ from calibframe.stats.quantiles import quantiles
 KNOTS = {4: ((0.05, 0.35, 0.65, 0.95), 20), 3: ((0.1, 0.5, 0.9), 10)}
 # A spline that has not converged by then is separating the classes, and loses a knot.
 _MAX_STEPS = 25
-
-
-def bends(x: Array, knots: Sequence[Array]) -> list[Array]:
-    """The non-linear terms of a restricted cubic spline, in Harrell's scaling."""
-
-    def cube(knot: Array) -> Array:
-        beyond = np.maximum(inside - knot, 0)
-        return np.asarray(beyond * beyond * beyond)
-
-    *early, penultimate, last = knots
-    # Write the straight tail as a line: as a difference of cubes it loses all precision.
-    inside, tail = np.minimum(x, last), np.maximum(x - last, 0)
-    late, scale = cube(penultimate), (last - knots[0]) ** -2.0
-    return [
-        (
-            cube(knot)
-            - late * ((last - knot) / (last - penultimate))
-            + tail * (3 * (last - knot) * (penultimate - knot))
-        )
-        * scale
-        for knot in early
-    ]
-
-
-def basis(x: Array, knots: Sequence[Array]) -> list[Array]:
-    return [np.ones_like(x), x, *(bends(x, knots) if len(knots) > 2 else [])]
 
 
 @dataclass(frozen=True)
@@ -66,6 +41,12 @@ class SplineCurve(Curve):
         bendy = smoother.method == "spline"
         self.axis = Standardized.of(self.sample, interior_only=bendy)
         self._interior = is_interior(self.block) if self.axis.has_boundary else None
+        #: Whether points at exactly 0 or 1 stand for the rows there.
+        self._has_own_points = bendy and self.axis.has_boundary
+        #: The range of the fitted rows.
+        self._ends = np.array([self.lowest, self.highest])
+        if self._interior is not None:
+            self._ends = self._interior_quantiles([-1, 2])
         self.pieces: list[Piece] = []
         self._fit_status = self.axis.status.copy()
         remaining = self.axis.status == status.OK
@@ -76,7 +57,7 @@ class SplineCurve(Curve):
             self.pieces.append(Piece(chosen, fit, np.repeat([[-1.0], [1.0]], len(chosen), axis=1)))
             self._fit_status[chosen] = fit.status
             self.parameter[chosen] = 2 if bendy else np.nan
-        has_fitted_rows = np.isfinite(self._interior_range()[0]) | (not bendy)
+        has_fitted_rows = np.isfinite(self._ends[0]) | (not bendy)
         self.status = status.flag(self.status, (has_fitted_rows, self._fit_status))
 
     def _interior_quantiles(self, levels: Sequence[float]) -> Array:
@@ -89,21 +70,18 @@ class SplineCurve(Curve):
             )
         return quantiles(groups, p, weight, np.array(levels))
 
-    def _interior_range(self) -> Array:
-        return self._interior_quantiles([-1, 2])
-
     def _standardized(self, p: Array, ids: Array | slice) -> Array:
         x = logit(clip_predictions(p, self.sample.settings.clip))
         return np.asarray((x - self.axis.centre[ids]) / self.axis.scale[ids])
 
     def _try_knots(self, n_knots: int, remaining: Array) -> None:
         """Fit the remaining groups that can carry this many knots, and tick them off."""
-        if not remaining.any():
+        if not np.count_nonzero(remaining):
             return
         (levels, fewest), totals = KNOTS[n_knots], self.sample.totals
         knots = self._standardized(self._interior_quantiles(levels), slice(None))
         rarer = np.minimum(totals["events"], totals["n"] - totals["lost"] - totals["events"])
-        apart = (np.diff(knots, axis=0) > 1e-9).all(axis=0)
+        apart = (knots[1:] - knots[:-1] > 1e-9).all(axis=0)
         if not len(chosen := np.flatnonzero(remaining & apart & (rarer >= fewest))):
             return
         sample, axis, knots = self.sample.select(chosen), self.axis.select(chosen), knots[:, chosen]
@@ -113,28 +91,22 @@ class SplineCurve(Curve):
             columns = line.columns + bends(line.columns[0], list(block.groups.spread(knots)))
             return block, dataclasses.replace(line, columns=columns)
 
-        start = np.vstack([axis.start(sample), np.zeros((n_knots - 2, len(chosen)))])
+        start = np.concatenate([axis.start(sample), np.zeros((n_knots - 2, len(chosen)))])
         fit = Fit.solve(sample, sample.parts.map(design), start, axis.status, _MAX_STEPS)
         self.pieces.append(Piece(chosen, fit, knots))
         fitted = chosen[fit.status == status.OK]
         remaining[fitted], self.parameter[fitted] = False, n_knots
 
-    def _own_points(self, at: Array) -> Array:
-        """Whether a point stands for the rows at exactly 0 or 1."""
-        own = self.axis.has_boundary and self.smoother.method == "spline"
-        return np.asarray(((at == 0) | (at == 1)) & own)
-
     def covers(self, at: Array) -> Array:
-        low, high = self._interior_range()
         given = self.sample.settings.as_given(at)
-        return np.asarray(
-            super().covers(at) & (self._own_points(at) | (given >= low) & (given <= high))
-        )
+        inside: Array = (given >= self._ends[0]) & (given <= self._ends[1])
+        if self._has_own_points:
+            inside |= ((at == 0) | (at == 1)) & super().covers(at)
+        return inside
 
     def grid(self) -> Array:
-        low, high = self._interior_range()
-        inner = self._grid_between(low, high, GRID_POINTS - 2)
-        return np.sort(np.vstack([self.lowest, inner, self.highest]), axis=0)
+        inner = self._grid_between(self._ends[0], self._ends[1], GRID_POINTS - 2)
+        return np.concatenate([self.lowest[None], inner, self.highest[None]])
 
     def gap(self, at: Array, ids: Array) -> Array:
         at, ids = np.broadcast_arrays(at, ids)
@@ -161,79 +133,22 @@ class SplineCurve(Curve):
 
     def fields(self, at: Array) -> Fields:
         names = ("observed", "se", "lower", "upper", "simultaneous_lower", "simultaneous_upper")
-        fields = {name: np.full(at.shape, np.nan) for name in names}
-        fields["status"] = np.broadcast_to(self._fit_status, at.shape).copy()
-        ends = self._interior_range()
+        values, codes = np.full((len(names), *at.shape), np.nan), np.empty(at.shape, np.int8)
+        codes[:], x = (
+            self._fit_status,
+            self._standardized(np.concatenate([at, self._ends]), slice(None)),
+        )
         for piece in self.pieces:
-            fitted = piece.fit.status == status.OK
-            x, limits = (
-                self._standardized(each[:, piece.chosen], piece.chosen) for each in (at, ends)
-            )
-            band = _band(piece, x, limits)
-            for name, values in fields.items():
-                values[:, piece.chosen[fitted]] = band[name][:, fitted]
-        if self._own_points(at).any():
+            own, fitted = x[:, piece.chosen], piece.fit.status == status.OK
+            band = bands(piece.fit, piece.knots, own[:-2], own[-2:])
+            found = np.array([band[name] for name in names])
+            values[..., piece.chosen[fitted]] = found[..., fitted]
+            codes[:, piece.chosen[fitted]] = band["status"][:, fitted]
+        fields = dict(zip(names, values, strict=True), status=codes)
+        if self._has_own_points and ((at == 0) | (at == 1)).any():
             rates = local_rates(self.sample, 1.0 * (self.block.p == np.array([[0.0], [1.0]])))
             rates["observed"] = rates["estimate"]
             for end in (0, 1):
                 values_at_end = {name: rates[name.split("_")[-1]][end] for name in fields}
                 fields = overwrite(fields, at == end, **values_at_end)
         return fields
-
-
-def _band(piece: Piece, x: Array, limits: Array) -> Fields:
-    """Pointwise and simultaneous bands, from the variance of the curve's values at the knots."""
-    knots, fit = list(piece.knots), piece.fit
-    confidence = fit.sample.settings.confidence
-    at_knots = np.array(basis(piece.knots, knots))
-    variance = fit.influence(list(at_knots)).variance
-    inverse = np.linalg.inv(at_knots.transpose(2, 1, 0))
-    covariance = inverse @ variance.covariance.transpose(2, 0, 1) @ inverse.swapaxes(1, 2)
-
-    def columns(points: Array) -> Array:
-        """The basis, as (groups, points, terms)."""
-        return np.stack(basis(points, knots), axis=-1).swapaxes(0, 1)
-
-    design = columns(x)
-    value = expit((design * fit.theta.T[:, None]).sum(axis=-1).T)
-    logit_se = np.sqrt(((design @ covariance) * design).sum(axis=-1).T)
-    dof = variance.dof
-    local_dof = np.broadcast_to(dof[0], x.shape)
-    if fit.sample.settings.vcov == "jackknife":
-        nearness = 1 / ((x - piece.knots[:, None]) ** 2 + 1e-12)
-        local_dof = (nearness * dof[:, None]).sum(axis=0) / nearness.sum(axis=0)
-    estimate = Estimate(value, fit.status, scale=LOGIT)
-    fields = wald_fields(estimate, logit_se * LOGIT.stretch(value), local_dof, confidence)
-
-    inner = np.linspace(piece.knots[0], piece.knots[-1], 40)
-    path = np.sort(
-        np.clip(np.vstack([inner, np.linspace(limits[0], limits[1], 24)]), *limits), axis=0
-    )
-    margin = logit_se * _tube_quantile(
-        columns(path), covariance, 1 / (1 / dof).mean(axis=0), confidence
-    )
-    centre = logit(value)
-    return fields | {
-        "observed": value,
-        "simultaneous_lower": np.minimum(expit(centre - margin), fields["lower"]),
-        "simultaneous_upper": np.maximum(expit(centre + margin), fields["upper"]),
-    }
-
-
-def _tube_quantile(path: Array, covariance: Array, dof: Array, confidence: float) -> Array:
-    """Hotelling and Naiman's bound on the largest standardized error along a curve."""
-    leaning = path @ covariance
-    sd = np.sqrt((leaning * path).sum(axis=-1))
-    correlation = (leaning[:, 1:] * path[:, :-1]).sum(axis=-1) / (sd[:, 1:] * sd[:, :-1])
-    length = np.arccos(np.clip(correlation, -1, 1)).sum(axis=-1)
-    dof = np.minimum(dof, 1e9)
-    low, high = np.zeros(len(dof)), np.full(len(dof), 8.0)
-    for _ in range(24):
-        middle = (low + high) / 2
-        bound = np.expm1(middle)
-        tail = length / np.pi * (1 + bound**2 / dof) ** (-dof / 2) + 2 * scipy.special.stdtr(
-            dof, -bound
-        )
-        beyond = tail > 1 - confidence
-        low, high = np.where(beyond, middle, low), np.where(beyond, high, middle)
-    return np.asarray(np.expm1(high))

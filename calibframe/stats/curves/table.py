@@ -38,7 +38,7 @@ def curve_table(sample: Sample, smoothers: Sequence[Smoother], at: Array | None)
         keep = None
         if at is None:
             grid = curve.grid()
-            points = distinct_first(np.sort(np.where(curve.covers(grid), grid, np.nan), axis=0))
+            points = distinct_first(np.where(curve.covers(grid), grid, np.nan))
             keep = np.isfinite(points)
             keep[0] = True
         else:
@@ -54,7 +54,9 @@ def _curve_fields(curve: Curve, at: Array) -> Fields:
     codes = np.where(covered, codes, np.where(unfitted, curve.status, status.EMPTY))
     radius = curve.radius(at) * (1 + 1e-12)
     given = curve.sample.settings.as_given(at)
-    return {name: np.where(covered, values, np.nan) for name, values in fields.items()} | {
+    if np.count_nonzero(covered) < covered.size:
+        fields = {name: np.where(covered, values, np.nan) for name, values in fields.items()}
+    return fields | {
         "at": at,
         "n": subjects_between(curve.block, given - radius, given + radius) * covered,
         "status": codes,
