@@ -145,3 +145,13 @@ def test_statuses(p, y, roles, expected):
     assert slope["status"] == expected
     assert np.isnan(slope["lower"])
     assert np.isnan(slope["estimate"]) == (expected != "one_cluster")
+
+
+def test_a_curve_that_rounds_to_one_keeps_its_interval():
+    p = [*np.linspace(0.3, 0.4, 10), 1 - 1e-12]
+    cal = assess(pd.DataFrame({"p": p, "y": [0, 0, 1, 0, 0, 1, 0, 1, 0, 1, 1]}))
+    last = cal.curve("logistic").iloc[-1]
+    assert last["observed"] == 1
+    # So far out the slope decides the band, and its interval includes a falling line.
+    assert cal.metrics("slope")["lower"].item() < 0
+    assert last["simultaneous_lower"] <= last["lower"] < 0.5

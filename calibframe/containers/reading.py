@@ -1,6 +1,5 @@
 """From the columns that have a role to clean cases, with every other row accounted for."""
 
-import dataclasses
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import reduce

@@ -60,15 +60,20 @@ def running_total(values: Array) -> Array:
     """``cumsum`` along the last axis. NumPy's waits for each float addition before the next."""
     if values.dtype == bool:
         return values.astype(np.int64).cumsum(axis=-1)
-    if values.dtype != np.float64 or values.ndim > 1 or len(values) < 1000:
+    if values.dtype != np.float64 or values.shape[-1] < 1000:
         return values.cumsum(axis=-1)
     # As complex numbers, the even and the odd places are added up side by side.
-    even = len(values) & ~1
-    lanes = np.ascontiguousarray(values[:even]).view(np.complex128).cumsum().view(np.float64)
-    total = np.empty(len(values))
-    total[0], total[-1] = values[0], lanes[-1] + lanes[-2] + values[-1]
-    np.add(lanes[1:], lanes[:-1], out=total[1:even])
+    even, total = values.shape[-1] & ~1, np.empty(values.shape)
+    lanes = np.ascontiguousarray(values[..., :even]).view(complex).cumsum(axis=-1).view(float)
+    total[..., 0] = values[..., 0]
+    np.add(lanes[..., 1:], lanes[..., :-1], out=total[..., 1:even])
+    total[..., even:] = total[..., even - 1 : even] + values[..., even:]
     return total
+
+
+def matrix_product(first: Array, second: Array) -> Array:
+    """Multiply along the first two axes, without the threads that BLAS would start."""
+    return np.asarray(np.einsum("ij...,jk...->ik...", first, second))
 
 
 def batches(n_items: int, rows_each: int) -> Iterator[slice]:

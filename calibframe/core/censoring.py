@@ -3,72 +3,81 @@
 import numpy as np
 
 from calibframe.core.arrays import Array, gather
+from calibframe.core.buckets import Buckets, index_type
 from calibframe.core.segments import Segments, sort_keys
 
 
 class Censoring:
     """The censoring distribution of each group.
 
-    Rows are taken one at a time in order of time, events before censorings. The product over
-    tied censorings then telescopes to the usual Kaplan-Meier factor, so ties need no pooling.
+    A group's follow-up is cut into spells: one from the start, and one from each loss. Losses are
+    taken one at a time, after any events at that time. The product over tied losses then
+    telescopes to the usual Kaplan-Meier factor, so ties need no pooling.
     """
 
     def __init__(
         self, groups: Segments, time: Array, lost: Array, weight: Array, horizon: float
     ) -> None:
-        self._groups = groups
-        self._order = groups.argsort(sort_keys(time, last=lost))
-        self._lost = np.flatnonzero(gather(lost, self._order))
-        self._lost_groups = Segments(self._lost.searchsorted(groups.bounds))
-        # Equal weights come as one broadcast value, which needs no ordering.
-        self._weight = weight if weight.strides == (0,) else gather(weight, self._order)
-        # For each row in time order, its place in a running total over the lost rows.
-        self._steps = np.diff(self._lost, prepend=0, append=groups.n_rows)
+        self._spells = Segments.of_sizes(groups.sum(lost) + 1)
+        spell, lost_rows = _spells_of_rows(groups, time, lost, self._spells)
+        self._rows, self._weight = Buckets(spell, self._spells.n_rows), weight
+        # In a table of two entries for each spell, the second is for the loss that began it.
+        self._entry = spell.astype(np.intp)
+        self._entry[lost_rows] += self._spells.n_rows
 
-        leaving = self._weight[self._lost]
-        staying = np.maximum(self._after_each_loss(self._weight), 1e-15 * leaving)
-        self._per_staying = 1 / staying
-        self._hazard = leaving / (staying + leaving)
-        #: Minus the log of the chance of being followed as long as this row was.
-        self.exposure = self._in_row_order(self._accumulate(np.log1p(leaving / staying)))
-        #: Zero for the lost, and for all of a group in which nobody reached the horizon.
-        self.weights = np.exp(self.exposure)
-        self.weights *= ~lost
+        leaving = np.zeros(self._spells.n_rows)
+        leaving[spell[lost_rows]] = weight[lost_rows]
+        staying = np.maximum(self._from_each_spell(weight) - leaving, 1e-15 * leaving)
+        self._per_staying = 1 / np.maximum(staying, 1e-300)
+        self._hazard = leaving / np.maximum(staying + leaving, 1e-300)
+        self._exposure = self._spells.cumsum(np.log1p(leaving * self._per_staying))
         # The slack is for times that were stored in single precision.
-        followed = (groups.max(time) >= horizon * (1 - 1e-7)) | (self._lost_groups.sizes == 0)
-        if not followed.all():
-            self.weights *= groups.spread(followed)
+        followed = (groups.max(time) >= horizon * (1 - 1e-7)) | (self._spells.sizes == 1)
+        known = np.exp(self._exposure) * self._spells.spread(followed)
+        #: Zero for the lost, and for all of a group in which nobody reached the horizon.
+        self.weights = self._by_row(known, np.zeros(len(known)))
 
-    def _after_each_loss(self, values: Array) -> Array:
-        """For each lost row, the sum over the later rows of its group."""
-        last = np.repeat(self._groups.ends - 1, self._lost_groups.sizes)
-        if values.strides == (0,):
-            return np.asarray(values[:1] * (last - self._lost))
-        running = np.cumsum(values, axis=-1)
-        return np.asarray(running[..., last] - running[..., self._lost])
+    def strata(self, per_e_fold: int, most: int) -> Array:
+        """For each row, the step that its weight has reached on a log scale."""
+        steps = np.minimum(per_e_fold * self._exposure, most).astype(np.int32)
+        return self._by_row(steps, steps)
 
-    def _accumulate(self, jumps: Array) -> Array:
-        """For each row, the sum of the jumps at the losses of its group up to itself."""
-        running = np.zeros((*jumps.shape[:-1], len(self._lost) + 1))
-        np.cumsum(jumps, axis=-1, out=running[..., 1:])
-        total = np.repeat(running, self._steps, axis=-1)
-        total -= self._groups.spread(running[..., self._lost_groups.starts])
-        return total
+    def _from_each_spell(self, values: Array) -> Array:
+        """The sum over the rows of a spell and of its group's later ones."""
+        # Groups without an estimate hold NaN, which must not spread through running totals.
+        sums = np.nan_to_num(self._rows.sum(values), copy=False, posinf=0, neginf=0)
+        running = self._spells.cumsum(sums)
+        sums -= running
+        sums += self._spells.spread(running[..., self._spells.ends - 1])
+        return sums
 
-    def _in_row_order(self, values: Array) -> Array:
-        result = np.empty_like(values)
-        result[..., self._order] = values
-        return result
+    def _by_row(self, followed: Array, lost: Array) -> Array:
+        return np.concatenate([followed, lost], axis=-1).take(self._entry, axis=-1)
 
     def adjust(self, scores: Array) -> Array:
         """Add to weighted scores each row's effect on their sum through the estimated weights."""
-        # Groups without an estimate hold NaN, which must not spread through running totals.
-        ordered = np.nan_to_num(
-            scores.take(self._order, axis=-1, mode="clip"), copy=False, posinf=0, neginf=0
-        )
-        later = self._after_each_loss(ordered) * self._per_staying
-        effect = self._accumulate(-later * self._hazard)
-        effect[..., self._lost] += later
+        later = self._from_each_spell(scores)
+        later *= self._per_staying
+        at_risk = self._spells.cumsum(later * -self._hazard)
+        effect = self._by_row(at_risk, at_risk + later)
         effect *= self._weight
-        effect += ordered
-        return self._in_row_order(effect)
+        effect += scores
+        return effect
+
+
+def _spells_of_rows(
+    groups: Segments, time: Array, lost: Array, spells: Segments
+) -> tuple[Array, Array]:
+    """The spell in which each row's follow-up ends; also the rows that were lost."""
+    index, ends_early = (
+        index_type(groups.n_rows + len(groups)),
+        time <= (time * lost).max(initial=0),
+    )
+    spell = (spells.ends - 1).astype(index).repeat(groups.sizes)
+    early, by_group = ends_early.nonzero()[0], groups.masked(ends_early)
+    early = early.take(by_group.argsort(sort_keys(gather(time, early), last=gather(lost, early))))
+    is_lost = gather(lost, early)
+    numbers = is_lost.astype(index).cumsum(dtype=index)
+    numbers += by_group.spread(np.arange(len(groups), dtype=index))
+    spell[early] = numbers
+    return spell, early.compress(is_lost)

@@ -52,19 +52,26 @@ class Segments:
         return np.arange(len(self)).repeat(self.sizes)
 
     @cached
+    def _flat_starts(self) -> dict[int, Array]:
+        """The starts in stacked rows that are laid end to end, by their total size."""
+        return {}
+
+    @cached
     def longest(self) -> int:
         return self.n_rows if len(self) == 1 else int(self.sizes.max(initial=0))
 
     def _reduce(self, ufunc: np.ufunc, values: Array, empty: Any, dtype: Any = None) -> Array:
-        starts = self._filled_starts
         if values.ndim > 1 and values.size > _LONG and values.flags.c_contiguous:
             # Only in one dimension does reduceat let other threads run.
-            starts = (np.arange(0, values.size, self.n_rows)[:, None] + starts).ravel()
-            reduced = ufunc.reduceat(values.ravel(), starts, 0, dtype).reshape(
-                *values.shape[:-1], -1
-            )
+            if (starts := self._flat_starts.get(values.size)) is None:
+                starts = (
+                    np.arange(0, values.size, self.n_rows)[:, None] + self._filled_starts
+                ).ravel()
+                self._flat_starts[values.size] = starts
+            reduced = ufunc.reduceat(values.ravel(), starts, 0, dtype)
+            reduced = reduced.reshape(*values.shape[:-1], -1)
         else:
-            reduced = ufunc.reduceat(values, starts, -1, dtype)
+            reduced = ufunc.reduceat(values, self._filled_starts, -1, dtype)
         if self._filled is None:
             return reduced
         result = np.full((*values.shape[:-1], len(self)), empty, dtype=reduced.dtype)

@@ -1,15 +1,13 @@
 """Sums over the independent units of each group: clusters, or else single trials."""
 
-import copy
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 
-from calibframe.core.arrays import Array, batches, changes, constant, stable_sort, times
+from calibframe.core.arrays import Array, batches, changes, stable_sort, times
+from calibframe.core.buckets import Buckets, index_type
 from calibframe.core.cached import cached
 from calibframe.core.segments import Segments
 
@@ -45,57 +43,29 @@ class Units:
         return self.groups.sizes if self.count is None else self.groups.sum(self.count)
 
 
-class Clusters:
+class Clusters(Buckets):
     """The distinct (group, cluster) pairs among rows that are ordered by group."""
 
     def __init__(self, groups: Segments, labels: Array) -> None:
         self._labels = labels
-        #: The unit of each row, and the units of each group.
-        self.codes, self.groups = _number_pairs(groups, labels)
-        self._matrices: dict[int, Any] = {}
+        codes, self.groups = _number_pairs(groups, labels)
+        super().__init__(codes, self.groups.n_rows)
 
     @cached
     def examples(self) -> Array:
         """One row of each unit."""
         rows = np.empty(self.groups.n_rows, dtype=np.intp)
-        rows[self.codes] = np.arange(len(self.codes))
+        rows[self.codes.astype(np.intp)] = np.arange(len(self.codes))
         return rows
 
     @property
     def labels(self) -> Array:
         return np.asarray(self._labels[self.examples])
 
-    @cached
-    def _sizes(self) -> Array:
-        return self.sum(np.ones(len(self.codes)))
-
-    def sum(self, values: Array) -> Array:
-        if values.ndim == 1 and len(values) and values.strides == (0,):
-            return np.asarray(values[0] * self._sizes)
-        # A sparse matrix adds up its repeated entries as it is made dense. That is twice as
-        # quick as bincount, and lets other threads run.
-        matrix = copy.copy(self._matrix(math.prod(values.shape[:-1])))
-        matrix.data = values.astype(np.float64, copy=False).ravel()
-        return np.asarray(matrix.toarray().reshape(*values.shape[:-1], self.groups.n_rows))
-
-    def _matrix(self, depth: int) -> Any:
-        """A row for each set of values, with an entry in the column of each value's unit."""
-        if depth not in self._matrices:
-            columns = self.codes if depth == 1 else np.tile(self.codes, depth)
-            bounds = np.arange(depth + 1, dtype=_index_type(len(columns))) * len(self.codes)
-            self._matrices[depth] = scipy.sparse.csr_array(
-                (constant(1.0, len(columns)), columns, bounds), (depth, self.groups.n_rows)
-            )
-        return self._matrices[depth]
-
-
-def _index_type(length: int) -> Any:
-    return np.int32 if length < 1 << 30 else np.int64
-
 
 def _number_pairs(groups: Segments, labels: Array) -> tuple[Array, Segments]:
     n_rows, span = len(labels), int(labels.max(initial=0)) + 1
-    index = _index_type(n_rows)
+    index = index_type(n_rows)
     if span <= _SLOTS_PER_ROW * n_rows:
         # Many clusters seldom cross groups, and then their labels alone tell them apart.
         few = span * len(groups) <= n_rows

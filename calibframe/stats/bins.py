@@ -63,7 +63,7 @@ class Bins:
     def members(self, block: Block, slots: slice) -> Array:
         """Which rows of a block of the real groups fall in each slot's bin, as 0 or 1."""
         low, high = block.groups.spread(self._ends[:, slots])
-        return np.asarray(1.0 * ((block.p >= low) & (block.p <= high)))
+        return np.asarray(((block.p >= low) & (block.p <= high)).astype(float))
 
 
 def cut(sample: Sample, binning: Binning) -> Bins:
@@ -96,7 +96,7 @@ def _data_bins(block: Block, binning: Binning) -> tuple[Segments, Segments, Arra
     if n_many := np.count_nonzero(many):
         levels = np.arange(1, binning.n_bins) / binning.n_bins
         ends = groups.search(block.p, pred_quantiles(block, levels), "right")
-        first &= False if n_many == len(many) else groups.spread(~many)
+        first = np.zeros(len(block), bool) if n_many == len(many) else first & groups.spread(~many)
         first[ends[many & (ends < groups.ends)]] = True
     rows = groups.runs(first)
     filled = groups.nesting(rows)

@@ -18,33 +18,41 @@ _STRATA_PER_E_FOLD, _MOST_STRATA = 20, 255
 # Weights are merged within a factor of 2, which keeps the degrees of freedom.
 _WEIGHT_OCTAVES = 32
 _KINDS = 4 * _WEIGHT_OCTAVES
+# Rows merge only within a cluster, so smaller ones have little to gain.
+_LARGE_CLUSTER = 500
 
 
 def _is_large(block: Block) -> Array:
-    if block.settings.clustered:
-        return np.zeros(len(block.groups), dtype=bool)
-    return block.tally() > (EXACT_ROWS if block.settings.plain else EXACT_WEIGHTED_ROWS)
+    n = block.tally()
+    large: Array = n > (EXACT_ROWS if block.settings.plain else EXACT_WEIGHTED_ROWS)
+    if block.settings.sums_by_cluster and large.any():
+        # Few clusters would not average out the effect of merging follow-up.
+        large &= (n > _LARGE_CLUSTER * block.clusters.groups.sizes) & (not block.settings.censored)
+    return large
 
 
 def merged(block: Block, starts: Array) -> Block:
     """Cut a ranked block at ``starts``; each cell becomes a row per outcome, at its mean.
 
     A cell keeps its sums of weights and of squared weights, by standing for Kish's number of
-    subjects. Clustered groups stay as they are, and so do small ones that are not plain.
+    subjects. Unless they are plain, small groups and groups of small clusters stay as they are.
     """
     first = np.zeros(len(block) + 1, dtype=bool)
     first[starts] = True
     kept = np.zeros(len(block.groups), dtype=bool) if block.settings.plain else ~_is_large(block)
     if kept.all():
         return block
-    cells = block.groups.runs(first[:-1] | block.groups.spread(kept))
+    cells = block.groups.runs(first[:-1] | block.groups.spread(kept) if kept.any() else first[:-1])
     kind = block.y.astype(np.int32)
     if block.weight is not None:
         kind += 4 * np.clip(-np.frexp(block.weight)[1], 0, _WEIGHT_OCTAVES - 1)
     if block.censoring is not None and block.lost is not None:
-        stratum = np.minimum(_STRATA_PER_E_FOLD * block.censoring.exposure, _MOST_STRATA)
-        kind += _KINDS * stratum.astype(np.int32) + 2 * block.lost
-    alike = Clusters(cells, kind)
+        kind += _KINDS * block.censoring.strata(_STRATA_PER_E_FOLD, _MOST_STRATA)
+        kind += 2 * block.lost.view(np.int8)
+    labels = kind
+    if block.settings.sums_by_cluster:
+        labels = kind.astype(np.intp) * block.clusters.groups.n_rows + block.clusters.codes
+    alike = Clusters(cells, labels)
     weight, cell = block.filled(block.pred_weight), alike.groups.ids
     mass = alike.sum(weight)
 
@@ -62,7 +70,9 @@ def merged(block: Block, starts: Array) -> Block:
     groups = Segments(alike.groups.bounds[block.groups.nesting(cells).bounds])
     if block.ipcw is not None and block.time is not None:
         # Only the order of the times matters from here on.
-        time = np.where(groups.spread(kept), block.time[alike.examples], alike.labels // _KINDS)
+        time = np.where(
+            groups.spread(kept), block.time[alike.examples], kind[alike.examples] // _KINDS
+        )
         columns |= {"fixed_ipcw": mean(block.ipcw), "time": time}
     return block.take(alike.examples, groups, case=None, is_ranked=False, **columns).ranked
 

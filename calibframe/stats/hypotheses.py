@@ -6,12 +6,14 @@ distribution that it has when the signs of the clusters' scores are flipped at r
 
 import dataclasses
 from collections.abc import Iterable
+from functools import cache
+from itertools import accumulate
 
 import numpy as np
 import scipy
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.arrays import Array, Fields, matrix_product, times
 from calibframe.core.block import Block, Settings
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
@@ -154,7 +156,7 @@ def cumulative(sample: Sample) -> Fields:
         return _result(codes, statistic, np.nan, p_value)
 
     # Few distinct predictions, or dependent rows, do not make a Brownian path: simulate one.
-    normal = np.random.default_rng(0).standard_normal((_CUMULATIVE_DRAWS, _MOST_FLIPPED))
+    normal, signs = _fixed_draws()
     if not textbook:
         cut_offs = pred_quantiles(block, np.arange(1, _CUMULATIVE_GRID + 1) / _CUMULATIVE_GRID)
         rows = coarsened(
@@ -162,21 +164,28 @@ def cumulative(sample: Sample) -> Fields:
         )
         residual = rows.y - rows.p
         units = _units(rows, ((rows.p <= rows.groups.spread(each)) * residual for each in cut_offs))
-        totals, signs = units.total(units.values[0]), np.sign(normal)
+        totals = units.total(units.values[0])
     for group in simulated.tolist():
         if textbook:
             own = steps[by_group.starts[group] : by_group.ends[group]]
-            paths = np.cumsum(normal[:, : len(own)] * np.sqrt(own), axis=1)
+            paths = np.array(list(accumulate(normal[: len(own)] * np.sqrt(own)[:, None])))
         else:
             statistic[group] = np.abs(totals[:, group]).max() / np.sqrt(variance[group])
             paths = _flipped_paths(
                 units, group, normal, signs if sample.settings.clustered else None
             )
-        peaks = np.abs(paths).max(axis=1) / np.sqrt(variance[group])
+        peaks = np.abs(paths).max(axis=0) / np.sqrt(variance[group])
         p_value[group] = share_beyond(peaks, statistic[group] * (1 - 1e-9), both=False)
     if not textbook:
         codes = status.flag(codes, (units.number < 2, status.ONE_CLUSTER))
     return _result(codes, statistic, np.nan, p_value)
+
+
+@cache
+def _fixed_draws() -> tuple[Array, Array]:
+    """Normal numbers and their signs, as ``(steps, draws)``."""
+    normal = np.random.default_rng(0).standard_normal((_CUMULATIVE_DRAWS, _MOST_FLIPPED)).T.copy()
+    return normal, np.sign(normal)
 
 
 def _flipped_paths(units: Units, group: int, normal: Array, signs: Array | None) -> Array:
@@ -185,12 +194,11 @@ def _flipped_paths(units: Units, group: int, normal: Array, signs: Array | None)
     if signs is not None and units.count is None and scores.shape[1] <= _MOST_FLIPPED:
         # Ordered by value, so that the result does not depend on the clusters' names.
         ordered = scores[:, np.argsort(np.sqrt(np.arange(2, len(scores) + 2)) @ scores)]
-        return np.asarray(signs[:, : scores.shape[1]] @ ordered.T)
+        return matrix_product(ordered, signs[: scores.shape[1]])
     counted = scores if units.count is None else scores * units.count[own]
-    values, vectors = np.linalg.eigh(counted @ scores.T)
-    return np.asarray(
-        normal[:, : len(scores)] @ (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-    )
+    values, vectors = np.linalg.eigh(matrix_product(counted, scores.T))
+    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    return matrix_product(root, normal[: len(scores)])
 
 
 def hypothesis_table(sample: Sample, binning: Binning) -> Table:

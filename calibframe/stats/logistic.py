@@ -113,7 +113,7 @@ def _class_ranges(block: Block, has_boundary: bool) -> Fields:
     groups, y, p = block.groups, block.y, block.clipped
     if has_boundary or block.lost is not None:
         used = is_interior(block) if block.lost is None else is_interior(block) & ~block.lost
-        groups, y, p = groups.masked(used), y[used], p[used]
+        groups, y, p = groups.masked(used), y.compress(used), p.compress(used)
     # With the class in the sign bit, events come last as unsigned integers and first as signed.
     keys = np.multiply(y, _SIGN_BIT)
     keys |= np.ascontiguousarray(p).view(np.uint64)

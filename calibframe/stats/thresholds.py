@@ -38,8 +38,8 @@ def net_benefit_table(sample: Sample, thresholds: Array) -> Table:
         cut_off, cost = some[:, :1], some[:, 1:]
         mean = outcome_mean(
             sample,
-            lambda rows: (rows.p >= cut_off) * np.where(rows.y, 1, -cost),
-            lambda rows: 1.0 * (rows.p >= cut_off),
+            lambda rows: (rows.p >= cut_off) * (rows.y - cost * ~rows.y),
+            lambda rows: (rows.p >= cut_off).astype(float),
         )
         return dataclasses.replace(mean, scale=logit_between(-cost, 1))
 

@@ -6,7 +6,7 @@ from typing import Generic, Literal, TypeVar
 
 import numpy as np
 
-from calibframe.core.arrays import Array, Fields, times
+from calibframe.core.arrays import Array, Fields, matrix_product, times
 from calibframe.core.block import Block
 from calibframe.core.cached import cached
 from calibframe.core.parts import Parts, combine
@@ -190,13 +190,9 @@ def _satterthwaite(sums: Fields, totals: Fields) -> Array:
     if len(gram) > size:
         core = np.zeros((len(gram), len(gram), *noise.shape[2:]))
         core[:size, size:] = core[size:, :size] = inverse
-        core[size:, size:] = _product(_product(inverse, noise), inverse)
-    mixed, (total, squared) = _product(core, gram), sums["diagonal"]
+        core[size:, size:] = matrix_product(matrix_product(inverse, noise), inverse)
+    mixed, (total, squared) = matrix_product(core, gram), sums["diagonal"]
     squared = squared + 2 * np.einsum("ij...,ji...", core, scaled)
     return np.asarray(
         (total + mixed.trace()) ** 2 / (squared + np.einsum("ij...,ji...", mixed, mixed))
     )
-
-
-def _product(first: Array, second: Array) -> Array:
-    return np.asarray(np.einsum("ij...,jk...->ik...", first, second))
