@@ -196,9 +196,10 @@ def _flipped_paths(units: Units, group: int, normal: Array, signs: Array | None)
         ordered = scores[:, np.argsort(np.sqrt(np.arange(2, len(scores) + 2)) @ scores)]
         return matrix_product(ordered, signs[: scores.shape[1]])
     counted = scores if units.count is None else scores * units.count[own]
-    values, vectors = np.linalg.eigh(matrix_product(counted, scores.T))
-    root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
-    return matrix_product(root, normal[: len(scores)])
+    covariance = matrix_product(counted, scores.T)
+    # Tied cut-offs make it singular.
+    ridge = (1e-9 * covariance.diagonal().max() + 1e-300) * np.eye(len(scores))
+    return matrix_product(np.linalg.cholesky(covariance + ridge), normal[: len(scores)])
 
 
 def hypothesis_table(sample: Sample, binning: Binning) -> Table:
