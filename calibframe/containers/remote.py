@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from calibframe.containers.workers import Scheduler, later, to_delayed
-from calibframe.core.arrays import Fields, stable_sort
+from calibframe.core.arrays import Fields
 from calibframe.core.parts import Parts, combine
 from calibframe.core.segments import Segments
 from calibframe.core.units import Clusters, Units
@@ -109,9 +109,9 @@ def _as_frames(units: Units, n_pieces: int) -> list[pd.DataFrame]:
 
 
 def _merged(template: Units, frame: pd.DataFrame) -> Units:
-    order, codes = stable_sort(frame["group"].to_numpy(), len(template.groups))
+    order, groups = Segments.sorting(frame["group"].to_numpy(), len(template.groups))
     labels = pd.factorize(frame["label"].to_numpy()[order])[0]
-    clusters = Clusters(Segments.of_codes(codes, len(template.groups)), labels)
+    clusters = Clusters(groups, labels)
     sums = (clusters.sum(frame[name].to_numpy()[order]) for name in frame.columns[2:])
     values = [
         next(sums) if each.ndim == 1 else np.array([next(sums) for _ in each])

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Fields: TypeAlias = dict[str, Array]
-#: Positions, or one or more runs of them.
-Rows: TypeAlias = Array | list[slice]
+Rows: TypeAlias = Array | slice
 
 # Large enough that threads seldom wait for the interpreter, small enough to stay in cache.
 BLOCK_ROWS = 1 << 18
@@ -31,13 +30,15 @@ def constant(value: Any, length: int) -> Array:
     return np.ndarray(length, single.dtype, single, strides=(0,))
 
 
+def index_type(length: int) -> Any:
+    return np.int32 if length < 1 << 30 else np.int64
+
+
 def gather(values: Array, rows: Rows) -> Array:
-    """The values at some rows; a view if those are one run."""
-    if isinstance(rows, list):
-        return (
-            values[rows[0]] if len(rows) == 1 else np.concatenate([values[each] for each in rows])
-        )
-    return values.take(rows) if values.flags.c_contiguous else np.asarray(values[rows])
+    """``values[rows]``, by the quickest call for their layout."""
+    if isinstance(rows, slice) or not values.flags.c_contiguous:
+        return np.asarray(values[rows])
+    return values.take(rows)
 
 
 def logit(p: Array) -> Array:
@@ -59,7 +60,8 @@ def changes(values: Array) -> Array:
 def running_total(values: Array) -> Array:
     """``cumsum`` along the last axis. NumPy's waits for each float addition before the next."""
     if values.dtype == bool:
-        return values.astype(np.int64).cumsum(axis=-1)
+        counts = values.astype(index_type(values.shape[-1]))
+        return np.asarray(counts.cumsum(-1, counts.dtype, out=counts))
     if values.dtype != np.float64 or values.shape[-1] < 1000:
         return values.cumsum(axis=-1)
     # As complex numbers, the even and the odd places are added up side by side.

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from calibframe.core.arrays import Array, constant
+from calibframe.core.arrays import Array, constant, index_type
 from calibframe.core.cached import cached
 
-
-def index_type(length: int) -> Any:
-    return np.int32 if length < 1 << 30 else np.int64
+_FEW_ROWS = 10_000
 
 
 class Buckets:
@@ -30,8 +28,10 @@ class Buckets:
         """From ``(..., rows)`` to ``(..., buckets)``."""
         if values.ndim == 1 and len(values) and values.strides == (0,):
             return np.asarray(values[0] * self._sizes)
-        # A sparse matrix adds up its repeated entries as it is made dense. That is twice as
-        # quick as bincount, and lets other threads run.
+        if values.ndim == 1 and len(values) < _FEW_ROWS:
+            return np.bincount(self.codes, values, self._n_buckets).astype(np.float64, copy=False)
+        # A sparse matrix adds up its repeated entries as it is made dense. It is slower to
+        # set up than bincount, but twice as quick for each row, and lets other threads run.
         matrix = copy.copy(self._matrix(math.prod(values.shape[:-1])))
         matrix.data = values.astype(np.float64, copy=False).ravel()
         return np.asarray(matrix.toarray().reshape(*values.shape[:-1], self._n_buckets))

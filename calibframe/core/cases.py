@@ -4,14 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibframe.core.arrays import BLOCK_ROWS, Array, Rows, gather, stable_sort
+from calibframe.core.arrays import BLOCK_ROWS, Array, Rows, gather
 from calibframe.core.parallel import parallel_map
 from calibframe.core.segments import Segments
-
-# One column of this many rows stays in a core's own cache while it is shuffled.
-_CHUNK_ROWS = BLOCK_ROWS // 2
-# From this length a run is quicker to copy whole than row by row.
-_LONG_RUN = 1000
 
 
 @dataclass(frozen=True)
@@ -42,14 +37,14 @@ class Cases:
         if n_groups == 1 or (_is_sorted(codes[:1000]) and _is_sorted(codes)):
             groups = Segments.of_codes(codes, n_groups)
             return self, Runs(groups.sizes[None]), groups.starts[groups.sizes > 0]
-        size, examples = max(_CHUNK_ROWS, 4 * n_groups), np.full(n_groups, -1)
+        n_chunks = -(-len(codes) // max(BLOCK_ROWS, 4 * n_groups))
+        size, examples = -(-len(codes) // n_chunks), np.full(n_groups, -1)
         sources = [*self.columns.values(), *self.preds]
         moved = [np.empty(len(codes), each.dtype) for each in sources]
 
         def sort(start: int) -> tuple[Array, Array]:
             chunk = slice(start, start + size)
-            order, ordered = stable_sort(codes[chunk], n_groups)
-            order, runs = order.astype(np.intp), Segments.of_codes(ordered, n_groups)
+            order, runs = Segments.sorting(codes[chunk], n_groups)
             for source, target in zip(sources, moved, strict=True):
                 # Copying brings the chunk into the cache far sooner than jumping about would.
                 source[chunk].copy().take(order, out=target[chunk], mode="wrap")
@@ -80,9 +75,6 @@ class Runs:
         n_chunks, n_groups = self.sizes.shape
         if n_chunks == 1 and len(chosen) and not np.count_nonzero(chosen[1:] - chosen[:-1] - 1):
             bounds = self._runs.bounds[chosen[0] : chosen[-1] + 2]
-            return [slice(bounds[0], bounds[-1])], Segments(bounds - bounds[0])
+            return slice(bounds[0], bounds[-1]), Segments(bounds - bounds[0])
         runs = (chosen[:, None] + n_groups * np.arange(n_chunks)).ravel()
-        groups = Segments.of_sizes(self.group_sizes[chosen])
-        if groups.n_rows > _LONG_RUN * len(runs):
-            return list(map(slice, self._runs.starts[runs], self._runs.ends[runs])), groups
-        return self._runs.rows_of(runs)[0], groups
+        return self._runs.rows_of(runs)[0], Segments.of_sizes(self.group_sizes[chosen])

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from calibframe.core.arrays import Array, gather
-from calibframe.core.buckets import Buckets, index_type
+from calibframe.core.arrays import Array, gather, index_type, running_total
+from calibframe.core.buckets import Buckets
 from calibframe.core.segments import Segments, sort_keys
 
 
@@ -77,7 +77,7 @@ def _spells_of_rows(
     early, by_group = ends_early.nonzero()[0], groups.masked(ends_early)
     early = early.take(by_group.argsort(sort_keys(gather(time, early), last=gather(lost, early))))
     is_lost = gather(lost, early)
-    numbers = is_lost.astype(index).cumsum(dtype=index)
+    numbers = running_total(is_lost).astype(index, copy=False)
     numbers += by_group.spread(np.arange(len(groups), dtype=index))
     spell[early] = numbers
     return spell, early.compress(is_lost)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibframe.core.arrays import Array, stable_sort
+from calibframe.core.arrays import Array
 from calibframe.core.cached import cached
 from calibframe.core.segments import Segments
 
@@ -24,9 +24,7 @@ class Families:
 
     @cached
     def _members(self) -> tuple[Array, Segments]:
-        n_families = int(self.ids.max(initial=0)) + 1
-        order, ids = stable_sort(self.ids, n_families)
-        return order.astype(np.intp), Segments.of_codes(ids, n_families)
+        return Segments.sorting(self.ids, int(self.ids.max(initial=0)) + 1)
 
     def others(self, results: Array) -> tuple[Array, Segments]:
         """The other members of each result's family, one run after another."""

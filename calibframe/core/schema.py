@@ -122,7 +122,7 @@ class Table:
         """Join tables and order them by group, keeping each group's own order."""
 
         def join(arrays: list[Array], dtype: Any) -> Array:
-            return np.concatenate(arrays or [()], dtype=dtype, casting="unsafe")
+            return np.concatenate(arrays or [np.empty(0)], dtype=dtype, casting="unsafe")
 
         table = cls(
             join([each.group for each in tables], np.intp),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import Array, changes, running_total
+from calibframe.core.arrays import Array, changes, running_total, stable_sort
 from calibframe.core.cached import cached
 
 _FEW_SEGMENTS = 8
@@ -34,14 +34,26 @@ class Segments:
         return cls(bounds)
 
     @classmethod
-    def of_codes(cls, sorted_codes: Array, n_codes: int) -> "Segments":
+    def of_codes(cls, codes: Array, n_codes: int, order: Array | None = None) -> "Segments":
+        """The runs of codes that are sorted, or would be in this order."""
         bounds = np.zeros(n_codes + 1, dtype=np.intp)
-        bounds[-1] = len(sorted_codes)
+        bounds[-1] = len(codes)
         if n_codes > 1:
-            bounds[1:-1] = sorted_codes.searchsorted(
-                np.arange(1, n_codes, dtype=sorted_codes.dtype)
+            bounds[1:-1] = codes.searchsorted(
+                np.arange(1, n_codes, dtype=codes.dtype), sorter=order
             )
         return cls(bounds)
+
+    @classmethod
+    def sorting(cls, codes: Array, n_codes: int) -> tuple[Array, "Segments"]:
+        """The stable order of integers in ``[0, n_codes)``, and each one's run in that order."""
+        if n_codes > 256:
+            order, ordered = stable_sort(codes, n_codes)
+            return order.astype(np.intp, copy=False), cls.of_codes(ordered, n_codes)
+        # For single bytes this is a radix sort of one pass.
+        codes = codes.astype(np.uint8)
+        order = codes.argsort(kind="stable")
+        return order, cls.of_codes(codes, n_codes, order)
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import Array, batches, changes, stable_sort, times
-from calibframe.core.buckets import Buckets, index_type
+from calibframe.core.arrays import (
+    Array,
+    batches,
+    changes,
+    index_type,
+    running_total,
+    stable_sort,
+    times,
+)
+from calibframe.core.buckets import Buckets
 from calibframe.core.cached import cached
 from calibframe.core.segments import Segments
 
@@ -75,13 +82,13 @@ def _number_pairs(groups: Segments, labels: Array) -> tuple[Array, Segments]:
         leaders = table.take(keys)
         if few or groups.hold(leaders):
             leads = leaders == rows
-            return _numbered(leads, index).take(leaders), groups.masked(leads)
+            return _numbered(leads).take(leaders), groups.masked(leads)
     if span * max(len(groups), 1) >= 1 << 62:
         distinct, labels = np.unique(labels, return_inverse=True)
         span = len(distinct)
     order, keys = stable_sort(_pairs(groups, labels, span), span * len(groups))
     leads, codes = changes(keys), np.empty(n_rows, index)
-    codes[order.astype(np.intp, copy=False)] = _numbered(leads, index)
+    codes[order.astype(np.intp, copy=False)] = _numbered(leads)
     return codes, groups.masked(leads)
 
 
@@ -89,8 +96,8 @@ def _pairs(groups: Segments, labels: Array, span: int) -> Array:
     return labels if len(groups) == 1 else groups.spread(np.arange(len(groups)) * span) + labels
 
 
-def _numbered(marked: Array, index: Any) -> Array:
+def _numbered(marked: Array) -> Array:
     """Count marked rows from 0; the rows after one share its number."""
-    numbers = marked.astype(index)
-    numbers[:1] -= 1
-    return np.asarray(numbers.cumsum(dtype=index, out=numbers))
+    numbers = running_total(marked)
+    numbers -= 1
+    return numbers

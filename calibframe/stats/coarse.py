@@ -49,7 +49,7 @@ def merged(block: Block, starts: Array) -> Block:
     if block.censoring is not None and block.lost is not None:
         kind += _KINDS * block.censoring.strata(_STRATA_PER_E_FOLD, _MOST_STRATA)
         kind += 2 * block.lost.view(np.int8)
-    labels = kind
+    labels: Array = kind
     if block.settings.sums_by_cluster:
         labels = kind.astype(np.intp) * block.clusters.groups.n_rows + block.clusters.codes
     alike = Clusters(cells, labels)

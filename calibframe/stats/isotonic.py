@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, times
+from calibframe.core.arrays import Array, running_total, times
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.core.segments import Segments
@@ -33,10 +33,8 @@ def isotonic_steps(block: Block) -> Steps:
     runs = block.groups.runs(rises)
     if block.outcome_weight is None:
         weight = runs.sizes.astype(float)
-        before = np.zeros(len(block) + 1, dtype=np.uint32)
-        before[1:] = block.y
-        before = before.cumsum(dtype=np.uint32, out=before).take(runs.bounds)
-        events = (before[1:] - before[:-1]).astype(float)
+        events = running_total(block.y).take(runs.ends - 1).astype(float)
+        events[1:] -= events[:-1]
     else:
         weight = np.maximum(runs.sum(block.outcome_weight), 1e-300)
         events = runs.sum(times(block.y, block.outcome_weight))

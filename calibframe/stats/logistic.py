@@ -83,6 +83,13 @@ def _boundary_totals(block: Block) -> Fields:
     }
 
 
+def _rough_shift(sample: Sample) -> Array:
+    """The shift in log-odds that would suit predictions which were all alike."""
+    predicted = clip_predictions(sample.predicted, sample.settings.clip)
+    after, before = logit(np.array([sample.observed, predicted]).clip(1e-300, 1 - 1e-16))
+    return np.asarray(after - before)
+
+
 def citl(sample: Sample) -> dict[str, Estimate]:
     """The offset fit. Rows at exactly 0 or 1 stay in its score equation."""
     codes = sample.class_status
@@ -102,9 +109,7 @@ def citl(sample: Sample) -> dict[str, Estimate]:
         odds /= p
         return block, Design(block.groups, block.y, block.outcome_weight, [], odds)
 
-    mean = np.clip(clip_predictions(sample.predicted, sample.settings.clip), 1e-300, 1 - 1e-16)
-    start = logit(np.clip(sample.observed, 1e-300, 1 - 1e-16)) - logit(mean)
-    fit = Fit.solve(sample, sample.parts.map(design), start[None], codes)
+    fit = Fit.solve(sample, sample.parts.map(design), _rough_shift(sample)[None], codes)
     return {"citl": Estimate(fit.theta[0], fit.status, fit.influence(), ideal=IDEALS["citl"])}
 
 
@@ -155,7 +160,7 @@ class Standardized:
             (apart, status.SEPARATED),
         )
         # The information sits where the classes overlap, and mostly near the mean prediction.
-        centre = logit(np.clip(sample.predicted, low, high))
+        centre = logit(sample.predicted.clip(low, high))
         return cls(centre, np.minimum(logit(highest) - logit(lowest), 1), codes, has_boundary)
 
     def select(self, chosen: Array) -> "Standardized":
@@ -164,9 +169,7 @@ class Standardized:
 
     def start(self, sample: Sample) -> Array:
         """Slope 1, shifted to about the observed rate."""
-        predicted = clip_predictions(sample.predicted, sample.settings.clip)
-        shift = logit(sample.observed) - logit(predicted)
-        return np.array([np.clip(self.centre + shift, -10, 10), self.scale])
+        return np.array([(self.centre + _rough_shift(sample)).clip(-10, 10), self.scale])
 
     def design(self, block: Block) -> tuple[Block, Design]:
         x, weight = log_odds(block.clipped), block.outcome_weight

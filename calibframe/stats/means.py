@@ -51,24 +51,22 @@ def risks(sample: Sample) -> dict[str, Estimate]:
     observed, predicted = sample.observed, sample.predicted
     ratio, rate = observed / predicted, observed_rate(sample)
 
-    def outcome_score(block: Block) -> Array:
-        return block.score(block.y - block.groups.spread(observed))
-
-    def pred_score(block: Block) -> Array:
-        return times(block.p - block.groups.spread(predicted), block.pred_weight)
-
     def predicted_equation(block: Block) -> Equation:
         weight = block.filled(block.pred_weight)
+        score = times(block.p - block.groups.spread(predicted), block.pred_weight)
         noise = None if block.ipcw is None else [times(weight, block.weight)]
-        return Equation(block, [pred_score(block)], [weight], noise)
+        return Equation(block, [score], [weight], noise)
 
     def difference_equation(block: Block) -> Equation:
-        score = outcome_score(block) - pred_score(block)
+        expected = block.p + block.groups.spread(observed - predicted)
+        score = block.score(block.y) - times(expected, block.pred_weight)
         return Equation(block, [score], [block.filled(block.pred_weight)])
 
     def ratio_equation(block: Block) -> Equation:
-        score = outcome_score(block) - block.groups.spread(ratio) * pred_score(block)
-        return Equation(block, [score], [times(block.p, block.pred_weight)])
+        expected = times(block.p, block.pred_weight)
+        score = expected * block.groups.spread(-ratio)
+        score += block.score(block.y)
+        return Equation(block, [score], [expected])
 
     def with_influence(
         value: Array, codes: Array, equation: Callable[[Block], Equation]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibframe.core.arrays import Array, Fields
+from calibframe.core.arrays import Array, Fields, Rows, gather
 from calibframe.core.block import Block
 from calibframe.core.parts import Parts
 from calibframe.core.segments import Segments
@@ -32,9 +32,9 @@ class Design:
     #: (1 - p) / p. As an offset in this form, it spares an exp for every row.
     odds_against: Array | None = None
 
-    def _converted(self, rows: Array | slice, groups: Segments, dtype: np.dtype) -> "Design":
+    def _converted(self, rows: Rows, groups: Segments, dtype: np.dtype) -> "Design":
         def convert(values: Array) -> Array:
-            return values[rows].astype(dtype, copy=False)
+            return gather(values, rows).astype(dtype, copy=False)
 
         weight, odds = (x if x is None else convert(x) for x in (self.weight, self.odds_against))
         return Design(groups, convert(self.y), weight, [convert(x) for x in self.columns], odds)
@@ -152,7 +152,8 @@ def _shortened(newton: Array, length: Array, score: Array, theta: Array) -> Arra
     """Steps no longer than the coefficients; plain uphill where there is no curvature."""
     radius = np.maximum(np.abs(theta).max(axis=0), _FIRST_RADIUS)
     uphill = score * radius / np.abs(score).max(axis=0)
-    return np.where(np.isfinite(length), newton * np.minimum(radius / length, 1), uphill)
+    shortened = newton * np.minimum(radius / length, 1)
+    return np.asarray(np.where(np.isfinite(length), shortened, uphill))
 
 
 def _narrowed(designs: Parts[Design], moving: Array) -> Parts[Design]:

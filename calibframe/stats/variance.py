@@ -185,7 +185,7 @@ def _satterthwaite(sums: Fields, totals: Fields) -> Array:
     """
     gram, scaled, noise = map(symmetric.dense, (sums["gram"], sums["scaled"], totals["noise"]))
     size = len(noise)
-    minus_identity = _deepened(list(-np.eye(size)[..., None]), noise.ndim - 2)
+    minus_identity = list(-np.eye(size).reshape(size, size, *(1,) * (noise.ndim - 2)))
     core = inverse = np.array(Solver(list(totals["information"])).solve(minus_identity))
     if len(gram) > size:
         core = np.zeros((len(gram), len(gram), *noise.shape[2:]))
