@@ -128,6 +128,11 @@ def rate_between(low, high, centre, truth):
     return events / size
 
 
-def typical_predictions(centre):
-    """The 10th, 50th and 90th percentiles."""
-    return expit(centre + _SPREAD * ndtri(np.array([0.1, 0.5, 0.9])))
+def difference_up_to(at, centre, truth):
+    """The population's cumulative difference."""
+    p = expit(centre + _SPREAD * _normal_grid(200_000))
+    return np.interp(at, p, np.cumsum(true_risk(p, truth) - p) / len(p))
+
+
+def typical_predictions(centre, levels=(0.1, 0.5, 0.9)):
+    return expit(centre + _SPREAD * ndtri(np.array(levels)))

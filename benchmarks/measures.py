@@ -8,14 +8,20 @@ import pandas as pd
 import statsmodels.api as sm
 from scipy.special import logit
 
-from benchmarks.designs import population, rate_between, true_risk, typical_predictions
+from benchmarks.designs import (
+    difference_up_to,
+    population,
+    rate_between,
+    true_risk,
+    typical_predictions,
+)
 
 CLOSED_FORM = (
     "observed predicted difference oe_ratio citl intercept slope brier uncertainty brier_skill "
     "log_loss auc"
 )
 RESAMPLED = "slope reliability resolution log_loss_reliability ici e90 emax ece mce"
-PAIRED = ("citl", "slope", "brier", "auc")
+PAIRED = ("oe_ratio", "citl", "slope", "brier", "auc")
 
 
 def covers(table, truth, lower="lower", upper="upper"):
@@ -42,10 +48,27 @@ def estimates(data, design, truth):
     bins = cal.bins()
     low, high = bins["left"].where(bins["bin"] > 1, 0), bins["right"].where(bins["bin"] < 10, 1)
     yield "bins", covers(bins, rate_between(low, high, design.centre, truth))
-    thresholds = typical_predictions(design.centre)
+    bins = cal.bins(10, "uniform").query("n > 0")
+    yield (
+        "equal-width bins",
+        covers(bins, rate_between(bins["left"], bins["right"], design.centre, truth)),
+    )
+
+
+def cut_offs(data, design, truth):
+    """Each is also read in the tail where it rests on 1% of the subjects."""
+    cal, known = data.calib(**design.roles), population(design.centre, truth)
+    thresholds = [*typical_predictions(design.centre), *typical_predictions(design.centre, [0.99])]
     benefit = cal.net_benefit(thresholds)
-    true_benefit = np.tile(known.net_benefit(thresholds)["estimate"], len(benefit) // 3)
-    yield "net benefit", covers(benefit, true_benefit)
+    hits = covers(benefit, np.tile(known.net_benefit(thresholds)["estimate"], len(benefit) // 4))
+    in_tail = benefit["threshold"] == benefit["threshold"].max()
+    yield "net benefit", hits[~in_tail]
+    yield "net benefit, tail", hits[in_tail]
+    path = cal.cumulative()
+    hits = covers(path, difference_up_to(path["at"], design.centre, truth))
+    point = path.groupby("rep").cumcount() + 1
+    yield "cumulative", hits[point.isin([10, 50, 90])]
+    yield "cumulative, tail", hits[point == 1]
 
 
 def differences(data, design, truth):
@@ -65,6 +88,8 @@ def curves(data, design, truth):
         yield f"{method} band", covers(curve, true_risk(curve["predicted"], truth))
     curve = cal.curve()
     whole = covers(curve, true_risk(curve["at"], truth), "simultaneous_lower", "simultaneous_upper")
+    ends = curve.groupby("rep").nth([0, -1])
+    yield "spline band, ends", covers(ends, true_risk(ends["at"], truth))
     yield "simultaneous band", whole.groupby(curve["rep"]).min()
 
 

@@ -15,6 +15,7 @@ _RESAMPLED_DESIGNS = ("independent", "n = 200", "8 unequal", "30 unequal", "weig
 #: Each measure's table, its share of the replicates, and its designs.
 MEASURES = {
     "estimates": ("intervals", 1, DESIGNS),
+    "cut_offs": ("intervals", 0.5, DESIGNS),
     "differences": ("intervals", 0.5, DESIGNS),
     "curves": ("intervals", 0.5, DESIGNS),
     "statsmodels_default": ("intervals", 0.25, DESIGNS),
@@ -41,12 +42,15 @@ def measure(name, design, truth, n_reps, seed=0):
     ]
 
 
+def _marked(percentages, target=(93, 98.5)):
+    """A figure outside its target is bold."""
+    text = percentages.map("{:.1f}".format)
+    return text.where(percentages.round(1).between(*target), "**" + text + "**")
+
+
 def _table(rows, is_test):
-    """Designs across. A figure outside its target is bold."""
-    value = 100 - rows["held"] if is_test else rows["held"]
-    text = value.map("{:.1f}".format)
-    on_target = value.round(1).between(*((3, 7) if is_test else (93, 98.5)))
-    text = text.where(on_target, "**" + text + "**")
+    """Designs across."""
+    text = _marked(100 - rows["held"], (3, 7)) if is_test else _marked(rows["held"])
     table = rows.assign(text=text).pivot_table("text", "name", "design", "first", sort=False)
     table = table[[each for each in DESIGNS if each in table]]
     counts = rows.groupby("name")[["absent", "of"]].sum()
@@ -84,7 +88,7 @@ def main():
         publish(f"{table}_{truth}", _table(own, table.endswith("tests")), save=not only)
     if pooled:
         shares = 100 * pd.DataFrame({name: job.result() for name, job in pooled.items()})
-        publish("pooling", shares.map("{:.1f}".format).reset_index(names=""), save=not only)
+        publish("pooling", shares.apply(_marked).reset_index(names=""), save=not only)
     if routes:
         found = pd.DataFrame({method: job.result() for method, job in routes.items()})
         publish("optimism", found.reset_index(names="route"), save=not only)

@@ -18,6 +18,11 @@ def test_intervals_cover(name, design):
     assert 93 <= held(name, design, "miscalibrated", 300).mean() <= 98.5
 
 
+@pytest.mark.parametrize("design", ["n = 200", "weights"])
+def test_bands_cover_where_they_rest_on_a_few_subjects(design):
+    assert held("cut_offs", design, "miscalibrated", 500).min() >= 93
+
+
 @pytest.mark.parametrize("design", ["n = 200", "30 unequal", "weights"])
 def test_tests_hold_their_size(design):
     assert 93 <= held("tests", design, "calibrated", 600).mean() <= 97

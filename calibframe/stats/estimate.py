@@ -38,16 +38,6 @@ LOGIT = Scale(logit, expit, lambda value: value * (1 - value))
 BELOW_ONE = Scale(lambda value: -np.log1p(-value), lambda x: -np.expm1(-x), lambda value: 1 - value)
 
 
-def logit_between(low: Array, high: float) -> Scale:
-    """The logit scale of something that lies between two bounds."""
-    width = high - low
-    return Scale(
-        lambda value: logit(np.clip((value - low) / width, 0, 1)),
-        lambda x: low + width * expit(x),
-        lambda value: np.maximum((value - low) * (high - value) / width, 0),
-    )
-
-
 @dataclass(frozen=True)
 class Estimate:
     """A value for each group. Its variance is only computed when asked for."""

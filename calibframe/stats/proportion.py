@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from calibframe.core import status
 from calibframe.core.arrays import Array, Fields, times
@@ -19,6 +20,8 @@ INTERVALS = {
     "agresti_coull": "agresti_coull",
     "normal": "normal",
 }
+# From about this count the exact one-sided bound lies inside Wilson's 95% interval.
+_FEW_EVENTS = 10
 
 
 def binomial_interval(
@@ -36,31 +39,50 @@ def binomial_interval(
     return np.minimum(np.maximum(lower, 0.0), rate), np.maximum(np.minimum(upper, 1.0), rate)
 
 
+def modified_wilson(rate: Array, n: Array, confidence: float) -> tuple[Array, Array]:
+    """Wilson's interval, whose dips in coverage at counts near 0 and n are filled.
+
+    After Brown, Cai and DasGupta, it there reaches at least to the exact one-sided bound.
+    """
+    lower, upper = binomial_interval(rate, n, confidence)
+
+    def reach(share: Array, bound: Array) -> Array:
+        count, exact = share * n, bound.copy()
+        few = (count > 0) & (count < _FEW_EVENTS)
+        exact[few] = scipy.special.betaincinv(count[few], (n - count + 1)[few], 1 - confidence)
+        return np.asarray(np.maximum(bound - exact, 0))
+
+    return lower - reach(rate, lower), upper + reach(1 - rate, 1 - upper)
+
+
+def equivalent_size(
+    variance: Array, se: Array, dof: Array, effective_n: Array, n: Array | float, confidence: float
+) -> Array:
+    """How many independent subjects with this ``variance`` would give as wide an interval.
+
+    That is at most ``n``, and is Kish's ``effective_n`` where the subjects do not vary. It is
+    shrunk by (z / t)^2 to allow for the standard error's degrees of freedom.
+    """
+    size = np.where(variance > 0, np.minimum(n, variance / se**2), effective_n)
+    return np.asarray(size * (normal_quantile(confidence) / critical_value(confidence, dof)) ** 2)
+
+
 def rate_fields(
     rate: Array,
     codes: Array,
     effective_n: Array,
     influence: Influence[Any],
-    method: str = "wilson",
-    n: Array | None = None,
+    method: str,
+    n: Array,
 ) -> Fields:
-    """Inference for a weighted mean of the outcome.
-
-    ``effective_n`` is Kish's. Where the variance is estimated, it sets the sample size instead,
-    up to ``n``, and that is shrunk by (z / t)^2 to allow for its degrees of freedom.
-    """
+    """Inference for a weighted mean of the outcome; ``effective_n`` is Kish's."""
     settings = influence.sample.settings
     binomial = rate * (1 - rate)
     size, dof = effective_n, np.full(rate.shape, np.inf)
     se = np.sqrt(binomial / size)
     if settings.vcov != "model" or settings.censored:
         se, dof = influence.variance.se(), influence.variance.dof[0]
-        size = np.minimum(effective_n if n is None else n, binomial / se**2)
-        size = np.where(binomial > 0, size, effective_n)
-        size = (
-            size
-            * (normal_quantile(settings.confidence) / critical_value(settings.confidence, dof)) ** 2
-        )
+        size = equivalent_size(binomial, se, dof, effective_n, n, settings.confidence)
     codes = status.flag(codes, (np.isnan(se), status.ONE_CLUSTER))
     lower, upper = binomial_interval(
         rate, status.where_ok(codes, size), settings.confidence, method
