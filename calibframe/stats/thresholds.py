@@ -28,7 +28,7 @@ def _net_benefit(sample: Sample, cut_off: Array, cost: Array) -> Fields:
     block, confidence = sample.block, sample.settings.confidence
     treated = (block.p >= cut_off).astype(float)
     gain = block.y - cost * ~block.y
-    mean = outcome_mean(sample, lambda _: treated * gain, lambda _: treated)
+    mean = outcome_mean(sample, lambda _: treated * gain)
     fields = mean.fields(confidence)
     right, wrong = _class_shares(sample, treated)
     variance = np.maximum(right + cost**2 * wrong - mean.value**2, 0)
