@@ -84,6 +84,7 @@ DESIGNS = {
     "independent": Design(),
     "n = 200": Design(200),
     "2% events": Design(4000, centre=-4.45),
+    "2% events, n = 1,000": Design(centre=-4.45),
     "8 equal": Design(clusters=8),
     "8 unequal": Design(clusters=8, unequal=True),
     "30 equal": Design(clusters=30),
@@ -125,7 +126,9 @@ def rate_between(low, high, centre, truth):
     p = expit(centre + _SPREAD * _normal_grid(200_000))
     running, share = np.cumsum(true_risk(p, truth)), np.arange(1.0, len(p) + 1)
     events, size = (np.interp(high, p, each) - np.interp(low, p, each) for each in (running, share))
-    return events / size
+    # Beyond the grid, the nearer edge stands for the interval.
+    edge = np.clip(0.5, low, high)
+    return np.where(size > 0, events / np.maximum(size, 1e-9), true_risk(edge, truth))
 
 
 def difference_up_to(at, centre, truth):

@@ -48,7 +48,10 @@ def estimates(data, design, truth):
     bins = cal.bins()
     low, high = bins["left"].where(bins["bin"] > 1, 0), bins["right"].where(bins["bin"] < 10, 1)
     yield "bins", covers(bins, rate_between(low, high, design.centre, truth))
-    bins = cal.bins(10, "uniform").query("n > 0")
+
+
+def equal_width_bins(data, design, truth):
+    bins = data.calib(**design.roles).bins(10, "uniform").query("n > 0")
     yield (
         "equal-width bins",
         covers(bins, rate_between(bins["left"], bins["right"], design.centre, truth)),

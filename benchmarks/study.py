@@ -15,6 +15,7 @@ _RESAMPLED_DESIGNS = ("independent", "n = 200", "8 unequal", "30 unequal", "weig
 #: Each measure's table, its share of the replicates, and its designs.
 MEASURES = {
     "estimates": ("intervals", 1, DESIGNS),
+    "equal_width_bins": ("intervals", 0.5, DESIGNS),
     "cut_offs": ("intervals", 0.5, DESIGNS),
     "differences": ("intervals", 0.5, DESIGNS),
     "curves": ("intervals", 0.5, DESIGNS),

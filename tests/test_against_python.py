@@ -173,6 +173,22 @@ def test_net_benefit(data):
         )
 
 
+def test_net_benefit_interval_joins_two_wilson_intervals():
+    # Three true positives and no false one: the sample alone hides the cost of a false one.
+    data = pd.DataFrame({"p": [0.95] * 3 + [0.2] * 47, "y": [1] * 10 + [0] * 40})
+    row = assess(data).net_benefit(0.9).iloc[0]
+    # The standard error of a mean has n - 1, which sets the equivalent size.
+    (least, most), (_, many) = (proportion_confint(49 * x, 49, method="wilson") for x in (0.06, 0))
+    assert [row["lower"], row["upper"]] == approx([0.06 - np.hypot(0.06 - least, 9 * many), most])
+
+
+def test_cumulative_band_allows_for_events_that_were_not_seen():
+    data = pd.DataFrame({"p": [0.1] * 8 + [0.5] * 32, "y": [0] * 8 + [0, 1] * 16})
+    first = assess(data).cumulative().iloc[0]
+    _, highest_rate = proportion_confint(0, 8, method="wilson")
+    assert first["upper"] == approx(0.2 * (highest_rate - 0.1))
+
+
 def test_distribution():
     data = SHAPES["usual"]
     found = assess(data, weights="w").distribution(12)

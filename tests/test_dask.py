@@ -8,7 +8,7 @@ import pytest
 import calibframe.dask  # noqa: F401  (registers the accessor)
 from calibframe import CalibrationError
 from calibframe.containers import remote
-from tests.helpers import assert_same, assess, simulated
+from tests.helpers import METHODS, assert_same, assess, simulated
 
 DATA = simulated(2000, seed=7)
 ROLES = {"by": "g", "cluster": "c", "weights": "w"}
@@ -73,6 +73,7 @@ def test_on_a_cluster():
         for each in (lazy, lazy.persist()):
             assert_as_pandas(lambda cal: cal.coefficients(), each, **ROLES)
             assert_as_pandas(lambda cal: cal.pool("g"), each, by="g", cluster="site")
+        assert_as_pandas(METHODS["metrics_of_sums"], lazy, by="g")
         cube = assess(
             DATA.to_xarray().chunk(index=500).assign(g=("index", DATA["g"].to_numpy(str))), **ROLES
         )

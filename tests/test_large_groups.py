@@ -12,6 +12,7 @@ DATA = simulated(30_000, seed=14).assign(
     g=lambda d: d.index < 500, w=lambda d: d["w"] * (3 - 2 * d["y"])
 )
 ROLES = {name: DESIGNS[name] for name in ("plain", "weighted", "censored")}
+ROLES["large clusters"] = DESIGNS["clustered"]
 ROLES["both"] = DESIGNS["weighted"] | DESIGNS["censored"]
 
 

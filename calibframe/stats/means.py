@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields, product, times
+from calibframe.core.arrays import Array, Fields, times
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.core.schema import IDEALS
@@ -15,15 +15,16 @@ from calibframe.stats.proportion import observed_rate
 from calibframe.stats.variance import Equation, Influence
 
 
-def binomial_noise(block: Block, jump: Callable[[Block], Array]) -> list[Array] | None:
-    """The variance of rows whose value changes by ``jump`` with the outcome, for the jackknife.
+def binomial_noise(block: Block, jump: Array) -> Array:
+    """The variance of rows whose value changes by ``jump`` with the outcome.
 
     With rare events a few high risks carry the variance, which leaves few degrees of freedom.
     """
-    if block.settings.vcov != "jackknife":
-        return None
-    squared_weight = product(block.outcome_weight, block.subject_weight)
-    return [jump(block) ** 2 * times(block.p * (1 - block.p), squared_weight)]
+    noise = 1 - block.p
+    for factor in (block.p, jump, jump, block.outcome_weight, block.subject_weight):
+        if factor is not None:
+            noise *= factor
+    return np.asarray(noise)
 
 
 def outcome_mean(
@@ -41,7 +42,7 @@ def outcome_mean(
     def equation(part: tuple[Block, Array]) -> Equation:
         block, each = part
         score = block.score(each - block.groups.spread(mean))
-        noise = None if jump is None else binomial_noise(block, jump)
+        noise = None if jump is None else [binomial_noise(block, jump(block))]
         return Equation(block, [score], [block.filled(block.outcome_weight)], noise)
 
     return Estimate(mean, sample.status, Influence(sample, rows, equation))

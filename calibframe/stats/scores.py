@@ -62,15 +62,18 @@ def brier_scores(sample: Sample) -> dict[str, Estimate]:
     variance = uncertainty.value
 
     def skill_equation(block: Block) -> Equation:
-        spread = block.groups.spread
-        # (y - rate)^2, written so as to be linear in y.
-        residual = block.y * spread(ratio * (1 - 2 * rate))
-        residual += spread(ratio * rate**2)
-        residual -= squared_error(block)
-        noise = binomial_noise(block, lambda rows: spread(ratio * (1 - 2 * rate)) - 1 + 2 * rows.p)
-        return Equation(block, [block.score(residual)], [block.filled(block.outcome_weight)], noise)
+        # ratio (y - rate)^2 - (y - p)^2, written so as to be linear in y.
+        jump = 2 * block.p
+        jump += block.groups.spread(ratio * (1 - 2 * rate) - 1)
+        residual = block.y * jump
+        residual -= block.p * block.p
+        residual += block.groups.spread(ratio * rate**2)
+        weight, noise = block.filled(block.outcome_weight), binomial_noise(block, jump)
+        return Equation(block, [block.score(residual)], [weight], [noise])
 
-    influence = Influence(sample, sample.parts, skill_equation, [1 / variance[None]])
+    influence = Influence(
+        sample, sample.parts, skill_equation, [1 / variance[None]], is_uneven=True
+    )
     return {
         "brier": dataclasses.replace(brier, scale=LOGIT),
         "uncertainty": uncertainty,

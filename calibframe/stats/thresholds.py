@@ -24,7 +24,7 @@ def _class_shares(sample: Sample, marked: Array) -> tuple[Array, Array]:
     return np.minimum(events, 1), np.minimum(others, 1)
 
 
-def _net_benefit(sample: Sample, cut_off: Array, cost: Array) -> Fields:
+def _net_benefit(sample: Sample, n: Array, cut_off: Array, cost: Array) -> Fields:
     block, confidence = sample.block, sample.settings.confidence
     treated = (block.p >= cut_off).astype(float)
     gain = block.y - cost * ~block.y
@@ -32,9 +32,7 @@ def _net_benefit(sample: Sample, cut_off: Array, cost: Array) -> Fields:
     fields = mean.fields(confidence)
     right, wrong = _class_shares(sample, treated)
     variance = np.maximum(right + cost**2 * wrong - mean.value**2, 0)
-    size = equivalent_size(
-        variance, fields["se"], fields["dof"], sample.effective_n, sample.totals["n"], confidence
-    )
+    size = equivalent_size(variance, fields["se"], fields["dof"], sample.effective_n, n, confidence)
     # Zou and Donner's MOVER joins the Wilson intervals of the true and the false positives.
     (least, most), (fewest, many) = (
         binomial_interval(each, size, confidence) for each in (right, wrong)
@@ -58,14 +56,14 @@ def net_benefit_table(sample: Sample, thresholds: Array) -> Table:
     starts = block.groups.search(
         block.p, np.broadcast_to(given[:, None], (len(given), len(sample)))
     )
-    sample = Sample.of(merged(block, starts))
+    rows, n = Sample.of(merged(block, starts)), block.tally()
 
     def benefit(some: Array) -> Fields:
-        return _net_benefit(sample, some[:, :1], some[:, 1:])
+        return _net_benefit(rows, n, some[:, :1], some[:, 1:])
 
-    fields = in_batches(benefit, np.column_stack([given, odds]), len(sample.block))
+    fields = in_batches(benefit, np.column_stack([given, odds]), len(rows.block))
     return Table.from_grid(
-        fields | {"treat_all": sample.observed - (1 - sample.observed) * odds[:, None]}
+        fields | {"treat_all": rows.observed - (1 - rows.observed) * odds[:, None]}
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, Literal, TypeVar
 
 import numpy as np
@@ -62,6 +63,8 @@ class Influence(Generic[T]):
     #: Under ``vcov="model"``: the inverse information, the variance of a sample mean, or the
     #: squared scores as they stand.
     model: Literal["likelihood", "mean", "scores"] = "mean"
+    #: Whether a few rows may carry the noise, which costs degrees of freedom under ``"model"``.
+    is_uneven: bool = False
 
     def _units(self) -> Parts[Units]:
         equation, clustered = self.equation, self.sample.settings.sums_by_cluster
@@ -76,9 +79,8 @@ class Influence(Generic[T]):
         clustered = self.sample.settings.sums_by_cluster
         joined = units.whole_clusters() if clustered else units
         needs_meat = vcov != "jackknife" and (self.sample.settings.censored or not by_likelihood)
-        totals = (joined if needs_meat else units).total(
-            lambda each: _first_totals(each, size, needs_meat)
-        )
+        first = partial(_first_totals, size=size, needs_meat=needs_meat, is_uneven=self.is_uneven)
+        totals = (joined if needs_meat else units).total(first)
         information = list(totals["information"])
         number = self.sample.n_clusters if clustered else self.sample.totals["n"]
         several = np.where(number > 1, number, np.nan)
@@ -101,6 +103,8 @@ class Influence(Generic[T]):
         covariance = np.einsum("ia...,ij...,jb...->ab...", bread, symmetric.dense(meat), bread)
         dof = np.empty(covariance.shape[1:])
         dof[:] = np.inf if vcov == "model" else several - 1
+        if vcov == "model" and self.is_uneven:
+            dof[:] = np.fmax(totals["noise"][0] ** 2 / totals["squared_noise"], 1)
         return Variance(covariance, dof, factor)
 
     def deviations(self, index: int) -> Units:
@@ -125,7 +129,7 @@ def _split(units: Units, size: int) -> tuple[list[Array], list[Array], list[Arra
     return units.values[:size], units.values[size:end], units.values[end:]
 
 
-def _first_totals(units: Units, size: int, needs_meat: bool) -> Fields:
+def _first_totals(units: Units, size: int, needs_meat: bool, is_uneven: bool = False) -> Fields:
     scores, information, noise = _split(units, size)
     totals = {"information": np.array([units.total(each) for each in information])}
     totals["noise"] = (
@@ -133,6 +137,8 @@ def _first_totals(units: Units, size: int, needs_meat: bool) -> Fields:
     )
     if needs_meat:
         totals["meat"] = np.array([units.total(scores[i] * scores[j]) for i, j in pairs(size)])
+        if is_uneven:
+            totals["squared_noise"] = units.total(noise[0] ** 2)
     return totals
 
 
