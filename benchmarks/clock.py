@@ -54,3 +54,9 @@ def peak_bytes(call):
 
 def ms(duration):
     return f"{1000 * duration:,.0f}" if duration > 0.01 else f"{1000 * duration:.1f}"
+
+
+def ratio(times_faster, target):
+    """Bold if it misses its target."""
+    text = f"{times_faster:,.{2 if times_faster < 1 else 1 if times_faster < 100 else 0}f}"
+    return text if times_faster >= target else f"**{text}**"

@@ -7,20 +7,19 @@ import matplotlib
 import pandas as pd
 
 from benchmarks import out_of_core, sweeps, targets
-from benchmarks.clock import ms
+from benchmarks.clock import ms, ratio
 from benchmarks.output import publish
 
 
 def beside_peers():
     for comparison in targets.COMPARISONS:
         for task, peer, ours, theirs, target in comparison():
-            ratio = f"{theirs / ours:.3g}"
             yield {
                 "task": task,
                 "peer": peer,
                 "ours, ms": ms(ours),
                 "peer, ms": ms(theirs),
-                "times faster": ratio if theirs / ours >= target else f"**{ratio}**",
+                "times faster": ratio(theirs / ours, target),
                 "target": f"{target:g}",
             }
 

@@ -4,15 +4,17 @@ import dataclasses
 import subprocess
 import sys
 from functools import partial
+from operator import methodcaller
 
 import dask.dataframe as dd
 import pandas as pd
 
 import calibframe.dask  # noqa: F401  (registers the accessor)
 from benchmarks import peers
-from benchmarks.clock import ms, peak_bytes, per_group, seconds
+from benchmarks.clock import ms, peak_bytes, per_group, ratio, seconds
 from benchmarks.inputs import Shape
-from benchmarks.targets import fastest_bins, ours
+from benchmarks.targets import fastest_bins
+from calibframe import CalibrationError
 
 #: Each method, and its peer if there is one.
 METHODS = {
@@ -88,16 +90,25 @@ def methods():
 
 
 def shapes():
-    """How many times faster than the peer."""
+    """How many times faster than the peer, for each method that has one."""
+    smoothers = {
+        f"curve({name!r})": (methodcaller("curve", name), peers.lowess)
+        for name in ("lowess", "kernel")
+    }
+    compared = {name: pair for name, pair in (METHODS | smoothers).items() if pair[1] is not None}
     for label, shape in SHAPES.items():
-        data, row = shape.frame(seed=1), {"shape": label}
-        for name in ("coefficients", "bins", "brier", "summary", "curve"):
-            theirs = (
-                fastest_bins(data, shape)[1]
-                if name == "bins"
-                else per_group(METHODS[name][1], data, shape)
-            )
-            row[f"`{name}`"] = f"{theirs / ours(shape, data, name):.1f}"
+        data, row, theirs = shape.frame(seed=1), {"shape": label}, {}
+        theirs[peers.bins] = fastest_bins(data, shape)[1]
+        for name, (method, peer) in compared.items():
+            try:
+                own = seconds(partial(_computed, method, shape, data), 0.5)
+            except CalibrationError:
+                # Cross-fitting refuses groups that are too small to fit.
+                row[f"`{name}`"] = "refused"
+                continue
+            if peer not in theirs:
+                theirs[peer] = per_group(peer, data, shape)
+            row[f"`{name}`"] = ratio(theirs[peer] / own, 1)
         yield row
 
 

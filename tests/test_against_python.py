@@ -51,7 +51,7 @@ def test_coefficients(data):
 
 
 def test_a_large_group_split_between_threads():
-    data = simulated(300_000, clusters=5000)
+    data = simulated(600_000, clusters=5000)
     fit = glm(data["y"], sm.add_constant(logit(data["p"]))).fit(
         cov_type="cluster", cov_kwds={"groups": data["c"]}
     )

@@ -89,7 +89,7 @@ def test_components_add_up(roles, seed):
 
 
 def test_threads_change_nothing():
-    large = simulated(400_000, groups=2, clusters=3000).assign(
+    large = simulated(800_000, groups=2, clusters=3000).assign(
         g=lambda d: d.index % 40 // 30 * (d.index % 7)
     )
     results = []

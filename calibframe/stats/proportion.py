@@ -42,7 +42,7 @@ def binomial_interval(
 def modified_wilson(rate: Array, n: Array, confidence: float) -> tuple[Array, Array]:
     """Wilson's interval, whose dips in coverage at counts near 0 and n are filled.
 
-    After Brown, Cai and DasGupta, it there reaches at least to the exact one-sided bound.
+    There it reaches at least to the exact one-sided bound.
     """
     lower, upper = binomial_interval(rate, n, confidence)
 

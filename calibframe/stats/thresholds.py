@@ -33,7 +33,7 @@ def _net_benefit(sample: Sample, n: Array, cut_off: Array, cost: Array) -> Field
     right, wrong = _class_shares(sample, treated)
     variance = np.maximum(right + cost**2 * wrong - mean.value**2, 0)
     size = equivalent_size(variance, fields["se"], fields["dof"], sample.effective_n, n, confidence)
-    # Zou and Donner's MOVER joins the Wilson intervals of the true and the false positives.
+    # The method of variance estimates recovery joins the two shares' Wilson intervals.
     (least, most), (fewest, many) = (
         binomial_interval(each, size, confidence) for each in (right, wrong)
     )
