@@ -102,3 +102,14 @@ def test_columns_do_not_depend_on_the_design(frame, name):
 def test_assess_is_the_accessor(frame):
     direct = calibframe.assess(frame, outcome="y", pred="p", by="g").summary()
     assert_same(direct, assess(frame, by="g").summary())
+
+
+@pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
+def test_a_result_can_be_edited_without_harm_to_the_next(method):
+    cal = assess(simulated(200), by="g")
+    first = method(cal)
+    expected = first.copy(deep=True)
+    for column in range(first.shape[1]):
+        first.iloc[0, column] = first.iloc[-1, column]
+    first.columns.name = "edited"
+    assert_same(method(cal), expected)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import DESIGNS, METHODS, assert_same, assess
+from tests.helpers import DESIGNS, METHODS, assert_same, assess, simulated
 
 pytestmark = [
     pytest.mark.filterwarnings("error"),
@@ -155,3 +155,39 @@ def test_a_curve_that_rounds_to_one_keeps_its_interval():
     # So far out the slope decides the band, and its interval includes a falling line.
     assert cal.metrics("slope")["lower"].item() < 0
     assert last["simultaneous_lower"] <= last["lower"] < 0.5
+
+
+@pytest.mark.parametrize("design", ["weighted", "censored"])
+def test_a_perfect_auc_has_its_exact_bound_among_many_groups(design):
+    data = simulated(30_000).assign(g=lambda d: d.index // 30, y=lambda d: 1 * (d["p"] > 0.4))
+    data = data.assign(state=data["y"], t=data["t"].where(data["y"] == 0, 1))
+    found = assess(data, by="g", **DESIGNS[design]).metrics("auc").query("status == 'ok'")
+    assert len(found) > 900
+    assert (found["estimate"] == 1).all()
+    assert (found["lower"] < 0.85).all()
+
+
+@pytest.mark.parametrize("design", ["plain", "censored"])
+def test_tiny_predictions_do_not_reach_other_groups(design):
+    tiny, usual = simulated(120).eval("p = p * 1e-40"), simulated(300, seed=1)
+    data = pd.concat([tiny.assign(g="a"), usual.assign(g="b"), tiny.assign(g="c")])
+    together = assess(data, by="g", **DESIGNS[design]).tests()
+    alone = [assess(rows, by="g", **DESIGNS[design]).tests() for _, rows in data.groupby("g")]
+    assert_same(together, pd.concat(alone))
+
+
+def test_cumulative_bands_are_neither_points_nor_out_of_range():
+    data = pd.DataFrame({"y": [0, 1, 0, 1], "p": 0.3, "c": [0, 0, 1, 1], "t": [1, 2, 5, 2]})
+    agreeing = assess(data, cluster="c").cumulative().iloc[0]
+    assert agreeing["lower"] < 0 < agreeing["estimate"] < agreeing["upper"]
+    rising = data.assign(p=[0.1, 0.2, 0.3, 0.9])
+    unseen = assess(rising, time="t", horizon=3).cumulative().iloc[0]
+    assert unseen["status"] == "no_follow_up"
+    assert np.isnan(unseen["upper"])
+    last = assess(rising[1::2], cluster="c").cumulative().iloc[-1]
+    assert [last["lower"], last["upper"]] == [-1, 1]
+
+
+def test_constant_predictions_are_not_called_reversed():
+    data = simulated(2000, groups=20).assign(p=0.3)
+    assert "reversed_predictions" not in assess(data, by="g", weights="w").check()["check"].tolist()

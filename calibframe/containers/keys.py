@@ -28,7 +28,7 @@ def status_names(codes: Array) -> Any:
 
 @lru_cache(maxsize=64, typed=True)
 def _index(*names: Hashable) -> "pd.Index[Any]":
-    return pd.Index(list(names))
+    return pd.Index(list(names), tupleize_cols=False)
 
 
 def _labels(labels: Sequence[Any] | Array) -> Any:
@@ -50,7 +50,7 @@ class Keys:
         group, model = np.divmod(results, len(self.roles.pred))
         columns = {name: values.take(group) for name, values in self.labels.items()}
         if self.roles.has_models:
-            columns[MODEL] = pd.Index(self.roles.pred).array.take(model)
+            columns[MODEL] = _labels(self.roles.pred).take(model)
         return columns
 
     def seeds(self) -> Array:
@@ -103,7 +103,7 @@ class Keys:
         for name, values in table.fields.items():
             columns[name] = status_names(values) if name == "status" else values
             if values.dtype == object:
-                columns[name] = pd.Index(values, dtype=_STATUS_NAMES.dtype).array
+                columns[name] = pd.Index(values, dtype=_STATUS_NAMES.dtype).array.copy()
         for name, value in schema.constants.items():
             columns[name] = _labels((value,)).take(np.zeros(len(table.slot), dtype=np.intp))
         # Names given afterwards spare pandas working out their type at each call.

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import Array, changes, running_total, stable_sort
+from calibframe.core.arrays import Array, changes, running_total, stable_sort, times
 from calibframe.core.cached import cached
 
 _FEW_SEGMENTS = 8
 _LONG = 20_000
+_SIMILAR_OCTAVES = 8
 
 
 class Segments:
@@ -109,11 +110,19 @@ class Segments:
         return values if len(self) == 1 else values.repeat(self.sizes, axis=-1)
 
     def cumsum(self, values: Array) -> Array:
-        running = running_total(values)
-        if len(self) > 1 and self.n_rows:
-            before = running[..., np.maximum(self.starts - 1, 0)]
-            running -= self.spread(np.where(self.starts > 0, before, 0))
-        return running
+        """Running totals of finite values."""
+        if len(self) < 2 or not self.n_rows:
+            return running_total(values)
+        # One total runs through all segments, so none may be so large as to drown the next.
+        scale = None
+        if values.dtype.kind == "f":
+            octaves = np.frexp(self.sum(np.abs(values)))[1].clip(-1000, 1000)
+            if np.ptp(octaves) > _SIMILAR_OCTAVES:
+                scale = self.spread(np.ldexp(1.0, octaves))
+        running = running_total(values if scale is None else values / scale)
+        before = running[..., np.maximum(self.starts - 1, 0)]
+        running -= self.spread(np.where(self.starts > 0, before, 0))
+        return times(running, scale)
 
     def pick(self, values: Array, positions: Array) -> Array:
         """Read floats at positions of shape ``(..., len(self))``, kept within each segment."""

@@ -13,13 +13,14 @@ from calibframe.core.schema import Axis, Contrast, Job, Schema, Table
 from calibframe.jobs import arguments
 from calibframe.stats.bins import BIN_FIELDS, Binning, bin_table
 from calibframe.stats.checks import CHECKS, check_table
+from calibframe.stats.cumulative import CUMULATIVE_POINTS, cumulative_table
 from calibframe.stats.curves.base import GRID_POINTS
 from calibframe.stats.curves.table import curve_table
 from calibframe.stats.distribution import SCALES, distribution_table
 from calibframe.stats.hypotheses import TESTS, hypothesis_table
+from calibframe.stats.net_benefit import net_benefit_table
 from calibframe.stats.proportion import INTERVALS
 from calibframe.stats.recalibration import METHODS, node_table
-from calibframe.stats.thresholds import CUMULATIVE_POINTS, cumulative_table, net_benefit_table
 
 #: Where cohorts' curves are pooled by default: finer towards 0, for rare events.
 POOLING_GRID = np.r_[np.arange(1, 10) / 10_000, np.arange(1, 50) / 1000, np.arange(5, 100) / 100]

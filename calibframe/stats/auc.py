@@ -20,6 +20,12 @@ def _weight_below(block: Block, weight: Array) -> Array:
     return np.asarray(below.repeat(block.ties.sizes) if block.has_ties else below)
 
 
+def _lies_above(block: Block, high: Array, low: Array) -> Array:
+    """Whether all the weight in ``high`` is at greater predictions than any in ``low``."""
+    least = block.groups.min(np.where(high > 0, block.p, np.inf))
+    return np.asarray(least > block.groups.max(np.where(low > 0, block.p, -np.inf)))
+
+
 def auc(sample: Sample) -> dict[str, Estimate]:
     ranked, codes = sample.ranked, sample.class_status
     block, totals = ranked.block, sample.totals
@@ -30,6 +36,10 @@ def auc(sample: Sample) -> dict[str, Estimate]:
     placement = _weight_below(block, others)
     placement /= spread(other_mass)
     area = status.where_ok(codes, np.clip(block.groups.sum(events * placement) / event_mass, 0, 1))
+    if np.count_nonzero(np.abs(area - 0.5) > 0.5 - 1e-6):
+        # Rounding must not hide a perfect ordering.
+        area = np.where(_lies_above(block, events, others) & (area > 0.5), 1, area)
+        area = np.where(_lies_above(block, others, events) & (area < 0.5), 0, area)
     n_events = totals["events"]
     n_others = totals["n"] - totals["lost"] - n_events
 

@@ -175,7 +175,7 @@ def _reversed(terms: Evaluator) -> Finding:
         "Higher predictions go with fewer events (AUC {:.2f}). Check that the predictions are "
         "for the outcome that is coded as the event, and not for its opposite."
     )
-    return Finding(auc["estimate"] < 0.5, auc["upper"] < 0.5, message, (auc["estimate"],))
+    return Finding(auc["estimate"] < 0.5 - 1e-9, auc["upper"] < 0.5, message, (auc["estimate"],))
 
 
 CHECKS: dict[str, Callable[[Evaluator], Finding]] = {

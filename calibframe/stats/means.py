@@ -48,6 +48,14 @@ def outcome_mean(
     return Estimate(mean, sample.status, Influence(sample, rows, equation))
 
 
+def class_shares(sample: Sample, marked: Array) -> tuple[Array, Array]:
+    """The marked events and the marked non-events, as shares of all subjects."""
+    block, whole = sample.block, sample.totals["outcome_weight"]
+    weight = times(marked, block.outcome_weight)
+    events, others = (block.groups.sum(weight * each) / whole for each in (block.y, ~block.y))
+    return np.minimum(events, 1), np.minimum(others, 1)
+
+
 def risks(sample: Sample) -> dict[str, Estimate]:
     observed, predicted = sample.observed, sample.predicted
     ratio, rate = observed / predicted, observed_rate(sample)

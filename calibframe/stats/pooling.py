@@ -24,7 +24,8 @@ def _reml(studies: Segments, y: Array, variance: Array) -> tuple[Array, Array]:
         sum1, sum2 = total(w), total(squared)
         residual = y - spread(total(w * y) / sum1)
         weighted = w * residual
-        trace, twice = sum1 - sum2 / sum1, w * weighted
+        # In this form it stays positive even where one study has nearly all the weight.
+        trace, twice = total(w * (spread(sum1) - w)) / sum1, w * weighted
         expected = sum2 - 2 * total(squared * w) / sum1 + (sum2 / sum1) ** 2
         information = 2 * (total(twice * weighted) - total(twice) ** 2 / sum1) - expected
         information = np.where(information > 0, information, expected)
@@ -107,5 +108,5 @@ def _pool_term(
     return fields | {
         "n_groups": kept.sizes.astype(np.int64),
         "n_excluded": (studies.sizes - kept.sizes).astype(np.int64),
-        "status": status.flag(codes, (np.isnan(fields["estimate"]), status.NOT_CONVERGED)),
+        "status": status.flag(codes, (np.isnan(fields["se"]), status.NOT_CONVERGED)),
     }
