@@ -81,6 +81,12 @@ def _sums(keys: Array, columns: list[Array]) -> Array:
     return sums.T
 
 
+def _sums_at(rows: Array, group: Array, *hashes: Array) -> Array:
+    return _sums(
+        group.take(rows), [np.ones(len(rows), np.uint64), *(each.take(rows) for each in hashes)]
+    )
+
+
 def _outcome_hashes(column: Column) -> Array:
     """0 where the outcome is missing."""
     codes, distinct = factorized(column)
@@ -107,21 +113,19 @@ def _measure(
         used &= outcomes > 0
     for name in set(needs[1:]).intersection(chunk):
         used &= values(name) > 0
+    same_rows = np.array_equal(used, predicted)
     for model, p in enumerate(risks):
         group = keys + np.uint64(model)
         hashes = scramble(p.view(np.uint32) ^ group)
         paired = scramble(hashes ^ outcomes) * (outcomes > 0)
         # Without its outcome column, the same table shows all the rows that have predictions.
-        sums = [
-            _sums(
-                group[rows] ^ np.uint64(salt),
-                [np.ones_like(hashes[rows]), hashes[rows], paired[rows]],
-            )
-            for salt, rows in ((0, used), (1 << 63, predicted))
-        ]
         kept = np.flatnonzero(used)
-        if len(ordered := np.sort(hashes[kept])):
-            kept = kept[hashes[kept] <= ordered[changes(ordered)][:SKETCH_SIZE][-1]]
+        fitted = _sums_at(kept, group, hashes, paired)
+        shown = fitted if same_rows else _sums_at(np.flatnonzero(predicted), group, hashes, paired)
+        sums = [fitted, shown ^ np.array([1 << 63, 0, 0, 0], dtype=np.uint64)]
+        if len(kept) > SKETCH_SIZE:
+            ordered = np.sort(own := hashes.take(kept))
+            kept = kept.compress(own <= ordered[np.flatnonzero(changes(ordered))[:SKETCH_SIZE][-1]])
         codes = (outcomes[kept] % np.uint64(251) + (outcomes[kept] > 0)).astype(np.int64)
         pieces.append(Footprint(np.vstack(sums), hashes[kept], np.ones_like(codes), codes))
     return Footprint.merge(*pieces)

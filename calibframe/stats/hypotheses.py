@@ -7,7 +7,6 @@ distribution that it has when the signs of the clusters' scores are flipped at r
 import dataclasses
 from collections.abc import Iterable
 from functools import cache
-from itertools import accumulate
 
 import numpy as np
 import scipy
@@ -156,7 +155,6 @@ def cumulative(sample: Sample) -> Fields:
         return _result(codes, statistic, np.nan, p_value)
 
     # Few distinct predictions, or dependent rows, do not make a Brownian path: simulate one.
-    normal, signs = _fixed_draws()
     if not textbook:
         cut_offs = pred_quantiles(block, np.arange(1, _CUMULATIVE_GRID + 1) / _CUMULATIVE_GRID)
         rows = coarsened(
@@ -168,13 +166,11 @@ def cumulative(sample: Sample) -> Fields:
     for group in simulated.tolist():
         if textbook:
             own = steps[by_group.starts[group] : by_group.ends[group]]
-            paths = np.array(list(accumulate(normal[: len(own)] * np.sqrt(own)[:, None])))
+            peaks = _peaks(np.tri(len(own)) * np.sqrt(own), _fixed_draws(signs=False))
         else:
             statistic[group] = np.abs(totals[:, group]).max() / np.sqrt(variance[group])
-            paths = _flipped_paths(
-                units, group, normal, signs if sample.settings.clustered else None
-            )
-        peaks = np.abs(paths).max(axis=0) / np.sqrt(variance[group])
+            peaks = _flipped_peaks(units, group, sample.settings.clustered)
+        peaks /= np.sqrt(variance[group])
         p_value[group] = share_beyond(peaks, statistic[group] * (1 - 1e-9), both=False)
     if not textbook:
         codes = status.flag(codes, (units.number < 2, status.ONE_CLUSTER))
@@ -182,24 +178,37 @@ def cumulative(sample: Sample) -> Fields:
 
 
 @cache
-def _fixed_draws() -> tuple[Array, Array]:
-    """Normal numbers and their signs, as ``(steps, draws)``."""
-    normal = np.random.default_rng(0).standard_normal((_CUMULATIVE_DRAWS, _MOST_FLIPPED)).T.copy()
-    return normal, np.sign(normal)
+def _fixed_draws(signs: bool) -> Array:
+    """Normal numbers or their signs, as ``(batches, steps, draws)``.
+
+    The batches are so small that BLAS multiplies them without threads of its own.
+    """
+    normal = np.random.default_rng(0).standard_normal(
+        ((_CUMULATIVE_DRAWS + 1) // 16, 16, _MOST_FLIPPED)
+    )
+    return np.ascontiguousarray((np.sign(normal) if signs else normal).mT)
 
 
-def _flipped_paths(units: Units, group: int, normal: Array, signs: Array | None) -> Array:
+def _peaks(loadings: Array, draws: Array) -> Array:
+    """The largest size of each simulated path; a row of ``loadings`` makes one of its points."""
+    paths = np.abs(loadings @ draws[:, : loadings.shape[1]])
+    return np.asarray(
+        paths.swapaxes(0, 1).reshape(len(loadings), -1).max(axis=0)[:_CUMULATIVE_DRAWS]
+    )
+
+
+def _flipped_peaks(units: Units, group: int, clustered: bool) -> Array:
     own = slice(units.groups.starts[group], units.groups.ends[group])
     scores = units.values[0][:, own]
-    if signs is not None and units.count is None and scores.shape[1] <= _MOST_FLIPPED:
+    if clustered and units.count is None and scores.shape[1] <= _MOST_FLIPPED:
         # Ordered by value, so that the result does not depend on the clusters' names.
         ordered = scores[:, np.argsort(np.sqrt(np.arange(2, len(scores) + 2)) @ scores)]
-        return matrix_product(ordered, signs[: scores.shape[1]])
+        return _peaks(ordered, _fixed_draws(signs=True))
     counted = scores if units.count is None else scores * units.count[own]
     covariance = matrix_product(counted, scores.T)
     # Tied cut-offs make it singular.
     ridge = (1e-9 * covariance.diagonal().max() + 1e-300) * np.eye(len(scores))
-    return matrix_product(np.linalg.cholesky(covariance + ridge), normal[: len(scores)])
+    return _peaks(np.linalg.cholesky(covariance + ridge), _fixed_draws(signs=False))
 
 
 def hypothesis_table(sample: Sample, binning: Binning) -> Table:
