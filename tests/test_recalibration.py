@@ -294,3 +294,11 @@ def test_few_clusters_get_fewer_inner_folds():
             cv=model_selection.GroupKFold(9),
             cluster="h",
         )
+
+
+def test_partitions_can_share_a_recalibration_between_threads():
+    data = pd.DataFrame({"g": np.arange(40_000) // 2, "p": 0.3, "y": np.arange(40_000) % 2})
+    cal, new = assess(data, by="g"), dd.from_pandas(data[::100].drop(columns="y"), 16)
+    for _ in range(8):
+        found = cal.fit_recalibration("intercept").transform(new).compute(num_workers=8)
+        assert found["p_recalibrated"].to_numpy() == approx(0.5)

@@ -42,8 +42,9 @@ class Maps:
     def segments(self) -> Segments:
         return Segments(np.append(np.flatnonzero(changes(self._hashes)), len(self.nodes)))
 
-    @cached
+    @property
     def index(self) -> "pd.Index[Any]":
+        """Made afresh, because an Index fills its lookup table in a way that threads can upset."""
         index: pd.Index[Any] = pd.Index(self._hashes[self.segments.starts])
         return index
 
