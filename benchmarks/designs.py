@@ -121,9 +121,13 @@ def population(centre, truth):
     return both.calib(outcome="y", pred="p", weights="w")
 
 
+def _ordered_predictions(centre):
+    return expit(centre + _SPREAD * _normal_grid(200_000))
+
+
 def rate_between(low, high, centre, truth):
     """The population's event rate among predictions in each interval."""
-    p = expit(centre + _SPREAD * _normal_grid(200_000))
+    p = _ordered_predictions(centre)
     running, share = np.cumsum(true_risk(p, truth)), np.arange(1.0, len(p) + 1)
     events, size = (np.interp(high, p, each) - np.interp(low, p, each) for each in (running, share))
     # Beyond the grid, the nearer edge stands for the interval.
@@ -133,7 +137,7 @@ def rate_between(low, high, centre, truth):
 
 def difference_up_to(at, centre, truth):
     """The population's cumulative difference."""
-    p = expit(centre + _SPREAD * _normal_grid(200_000))
+    p = _ordered_predictions(centre)
     return np.interp(at, p, np.cumsum(true_risk(p, truth) - p) / len(p))
 
 

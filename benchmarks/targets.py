@@ -24,6 +24,12 @@ def ours(shape, data, method, *arguments, **options):
     return seconds(lambda: getattr(shape.assess(data), method)(*arguments, **options))
 
 
+def beside(peer, shape, data, *call):
+    """Our time, and that of a peer under groupby on the same rows."""
+    theirs = per_group(peer, data, shape)
+    return ours(shape, data, *call), theirs
+
+
 def fastest_bins(data, shape, strategy="quantile"):
     frame = pl.from_pandas(data[[*shape.by, "w", "p", "y"]])
     times = {
@@ -37,14 +43,8 @@ def core():
     for groups, targets in {1: (20, 2, 4), 20: (25, 4, 8), 2000: (100, 4, 40)}.items():
         plain, clustered = Shape(groups=groups), Shape(groups=groups, cluster_size=4)
         data, size = clustered.frame(), f"{groups:,} group{'s' * (groups > 1)}"
-        theirs = per_group(peers.coefficients, data, clustered)
-        yield (
-            f"`coefficients`, clustered, {size}",
-            "statsmodels",
-            ours(clustered, data, "coefficients"),
-            theirs,
-            targets[0],
-        )
+        times = beside(peers.coefficients, clustered, data, "coefficients")
+        yield f"`coefficients`, clustered, {size}", "statsmodels", *times, targets[0]
         peer, theirs = fastest_bins(data, plain)
         yield f"`bins`, {size}", peer, ours(plain, data, "bins"), theirs, targets[1]
         peer, theirs = fastest_bins(data, plain, "uniform")
@@ -55,34 +55,16 @@ def core():
             theirs,
             1,
         )
-        theirs = per_group(peers.brier, data, plain)
-        yield (
-            f"`brier`, {size}",
-            "model-diagnostics",
-            ours(plain, data, "brier"),
-            theirs,
-            targets[2],
-        )
+        times = beside(peers.brier, plain, data, "brier")
+        yield f"`brier`, {size}", "model-diagnostics", *times, targets[2]
 
 
 def twenty_groups():
     plain, clustered, small = Shape(), Shape(cluster_size=4), Shape(2000, 4, cluster_size=4)
     data = clustered.frame()
-    theirs = per_group(peers.summary, data, clustered)
-    yield (
-        "`summary`, clustered",
-        "statsmodels, scikit-learn",
-        ours(clustered, data, "summary"),
-        theirs,
-        20,
-    )
-    yield (
-        "AUC",
-        "scikit-learn",
-        ours(plain, data, "metrics", "auc"),
-        per_group(peers.auc, data, plain),
-        8,
-    )
+    times = beside(peers.summary, clustered, data, "summary")
+    yield "`summary`, clustered", "statsmodels, scikit-learn", *times, 20
+    yield "AUC", "scikit-learn", *beside(peers.auc, plain, data, "metrics", "auc"), 8
     theirs = per_group(peers.lowess, data, plain)
     for method in ("spline", "lowess", "kernel", "isotonic", "logistic"):
         yield (
@@ -92,15 +74,8 @@ def twenty_groups():
             theirs,
             5,
         )
-    data = small.frame()
-    theirs = per_group(peers.coefficients, data, small)
-    yield (
-        "`coefficients`, 2,000 rows in 4 groups",
-        "statsmodels",
-        ours(small, data, "coefficients"),
-        theirs,
-        5,
-    )
+    times = beside(peers.coefficients, small, small.frame(), "coefficients")
+    yield "`coefficients`, 2,000 rows in 4 groups", "statsmodels", *times, 5
 
 
 def resampling():
@@ -117,15 +92,8 @@ def resampling():
         20,
     )
     shape = Shape(groups=1)
-    data = shape.frame()
-    theirs = per_group(peers.cross_fit, data, shape)
-    yield (
-        "10-fold `cross_recalibrate`",
-        "statsmodels",
-        ours(shape, data, "cross_recalibrate", "fold"),
-        theirs,
-        5,
-    )
+    times = beside(peers.cross_fit, shape, shape.frame(), "cross_recalibrate", "fold")
+    yield "10-fold `cross_recalibrate`", "statsmodels", *times, 5
 
 
 def pooling():

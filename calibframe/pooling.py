@@ -166,7 +166,7 @@ def _pool_frame(
             f"The table has several rows for {listing(repeated)}. Each group may count once: drop "
             "the repeats, or add the key that tells them apart to over= or by=."
         )
-    studies = Segments(np.append(np.flatnonzero(changes(family.values[order])), len(table)))
+    studies = Segments.of_marks(changes(family.values[order]))
     labels: dict[Any, Any] = {
         name: table[name].array.take(order[studies.starts]) for name in (*keys, item)
     }

@@ -80,10 +80,11 @@ class _Scan:
     n_clusters: int
 
 
-def _scan(frame: pd.DataFrame, roles: Roles) -> _Scan:
+def _scan(frame: pd.DataFrame, roles: Roles, gathers: bool) -> _Scan:
     study, keys, audit = _read(frame, roles)
     n_clusters = 0
-    if roles.cluster:
+    # Only the shuffle of cluster sums needs this count.
+    if roles.cluster and not gathers:
         n_clusters = study.block(*study.runs.rows(np.arange(len(keys))), 0).clusters.groups.n_rows
     labels = pd.DataFrame(keys.labels, index=range(len(keys)))
     return _Scan(audit, labels, study.runs.group_sizes, study.n_missing, n_clusters)
@@ -102,9 +103,9 @@ class _Plan:
     extent: Extent
 
 
-def _plan(partitions: list[Any], roles: Roles, scheduler: Scheduler) -> _Plan:
+def _plan(partitions: list[Any], roles: Roles, gathers: bool, scheduler: Scheduler) -> _Plan:
     scans: list[_Scan] = scheduler.compute(
-        [later(partial(_scan, roles=roles), each) for each in partitions]
+        [later(partial(_scan, roles=roles, gathers=gathers), each) for each in partitions]
     )
     Audit.merge(each.audit for each in scans).enforce(roles)
     listed = concat([each.keys for each in scans if len(each.keys)] or [scans[0].keys])
@@ -122,11 +123,12 @@ def _plan(partitions: list[Any], roles: Roles, scheduler: Scheduler) -> _Plan:
 
 
 def _drive(data: Any, roles: Roles, job: Job) -> pd.DataFrame:
+    gathers = job.whole or job.contrast is not None or roles.time is not None
     with current_scheduler() as scheduler:
-        plan = _plan(to_delayed(lambda: data), roles, scheduler)
+        plan = _plan(to_delayed(lambda: data), roles, gathers, scheduler)
         check_size(len(plan.keys) * len(roles.pred), job.schema.shape())
         families = plan.keys.families(job.contrast)
-        if job.whole or families is not None or roles.time is not None:
+        if gathers:
             tables = _gather(plan, job, families, scheduler)
         else:
             tables = _reduce(plan, job, data._meta, scheduler)

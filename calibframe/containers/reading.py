@@ -31,7 +31,7 @@ class Reading:
     is_blank: Array
 
     def study(
-        self, roles: Roles, codes: Array, n_groups: int, counted: Array | bool = True
+        self, roles: Roles, codes: Array, n_groups: int, counted: Array
     ) -> tuple[Study, Array]:
         """Group the cases by each input row's code. Also gives a row of each filled group.
 

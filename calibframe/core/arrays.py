@@ -49,6 +49,10 @@ def expit(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 
 
+def is_sorted(values: Array) -> bool:
+    return not np.count_nonzero(values[1:] < values[:-1])
+
+
 def changes(values: Array) -> Array:
     """Mark the first element of each run of equal values."""
     first = np.empty(len(values), dtype=bool)

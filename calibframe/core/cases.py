@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibframe.core.arrays import BLOCK_ROWS, Array, Rows, gather
+from calibframe.core.arrays import BLOCK_ROWS, Array, Rows, gather, is_sorted
 from calibframe.core.parallel import parallel_map
 from calibframe.core.segments import Segments
 
@@ -34,7 +34,7 @@ class Cases:
 
         Unlike one sort of all the rows, this runs on threads and jumps about within the cache.
         """
-        if n_groups == 1 or (_is_sorted(codes[:1000]) and _is_sorted(codes)):
+        if n_groups == 1 or (is_sorted(codes[:1000]) and is_sorted(codes)):
             groups = Segments.of_codes(codes, n_groups)
             return self, Runs(groups.sizes[None]), groups.starts[groups.sizes > 0]
         n_chunks = -(-len(codes) // max(BLOCK_ROWS, 4 * n_groups))
@@ -55,10 +55,6 @@ class Cases:
             examples[sizes > 0] = rows
         cases = Cases(dict(zip(self.columns, moved, strict=False)), moved[len(self.columns) :])
         return cases, Runs(np.array([sizes for sizes, _ in chunks])), examples[examples >= 0]
-
-
-def _is_sorted(codes: Array) -> bool:
-    return not np.count_nonzero(codes[1:] < codes[:-1])
 
 
 class Runs:

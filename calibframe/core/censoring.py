@@ -69,10 +69,8 @@ def _spells_of_rows(
     groups: Segments, time: Array, lost: Array, spells: Segments
 ) -> tuple[Array, Array]:
     """The spell in which each row's follow-up ends; also the rows that were lost."""
-    index, ends_early = (
-        index_type(groups.n_rows + len(groups)),
-        time <= (time * lost).max(initial=0),
-    )
+    index = index_type(groups.n_rows + len(groups))
+    ends_early = time <= (time * lost).max(initial=0)
     spell = (spells.ends - 1).astype(index).repeat(groups.sizes)
     early, by_group = ends_early.nonzero()[0], groups.masked(ends_early)
     early = early.take(by_group.argsort(sort_keys(gather(time, early), last=gather(lost, early))))

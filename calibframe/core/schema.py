@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import Array, Fields
+from calibframe.core.arrays import Array, Fields, is_sorted
 from calibframe.core.errors import CalibrationError
 
 MAX_RESULT_ROWS = 50_000_000
-_ONE_CELL = np.empty((1, 1))
 
 COUNT_FIELDS = ("n", "events", "n_clusters", "n_missing", "n_boundary")
 ESTIMATE_FIELDS = ("estimate", "se", "lower", "upper", "p_value", "dof", *COUNT_FIELDS, "status")
@@ -97,9 +96,7 @@ class Table:
     @classmethod
     def from_grid(cls, fields: Fields, keep: Array | None = None) -> "Table":
         """Flatten fields that broadcast to ``(slots, groups)``."""
-        shape = np.broadcast(
-            _ONE_CELL, *{each.shape: each for each in fields.values()}.values()
-        ).shape
+        shape = np.broadcast_shapes((1, 1), *{values.shape for values in fields.values()})
         flat = {}
         for name, values in fields.items():
             grid = np.empty(shape[::-1], dtype=dtype_of(name))
@@ -112,10 +109,7 @@ class Table:
     @classmethod
     def from_slots(cls, slots: Sequence[Fields]) -> "Table":
         """Stack one set of fields for each slot."""
-        return cls(
-            *np.divmod(np.arange(len(slots) * len(slots[0]["status"])), len(slots)),
-            {name: np.array([each[name] for each in slots]).T.ravel() for name in slots[0]},
-        )
+        return cls.from_grid({name: np.array([each[name] for each in slots]) for name in slots[0]})
 
     @classmethod
     def concat(cls, tables: Sequence["Table"], names: Iterable[str]) -> "Table":
@@ -129,7 +123,7 @@ class Table:
             join([each.slot for each in tables], np.intp),
             {name: join([each.fields[name] for each in tables], dtype_of(name)) for name in names},
         )
-        if not np.count_nonzero(table.group[1:] < table.group[:-1]):
+        if is_sorted(table.group):
             return table
         return table.take(np.argsort(table.group, kind="stable"))
 

@@ -35,6 +35,11 @@ class Segments:
         return cls(bounds)
 
     @classmethod
+    def of_marks(cls, first: Array) -> "Segments":
+        """Runs that each start at a marked row."""
+        return cls(np.concatenate([first.nonzero()[0], [len(first)]]))
+
+    @classmethod
     def of_codes(cls, codes: Array, n_codes: int, order: Array | None = None) -> "Segments":
         """The runs of codes that are sorted, or would be in this order."""
         bounds = np.zeros(n_codes + 1, dtype=np.intp)
@@ -147,7 +152,7 @@ class Segments:
     def runs(self, first: Array) -> "Segments":
         """Finer segments that start at the marked rows and at each segment's start."""
         first[self._filled_starts] = True
-        return Segments(np.concatenate([first.nonzero()[0], self.bounds[-1:]]))
+        return Segments.of_marks(first)
 
     def nesting(self, finer: "Segments") -> "Segments":
         """Group non-empty finer segments by the segment that holds them."""

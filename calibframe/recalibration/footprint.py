@@ -113,15 +113,16 @@ def _measure(
         used &= outcomes > 0
     for name in set(needs[1:]).intersection(chunk):
         used &= values(name) > 0
-    same_rows = np.array_equal(used, predicted)
+    used_rows, predicted_rows = np.flatnonzero(used), np.flatnonzero(predicted)
     for model, p in enumerate(risks):
         group = keys + np.uint64(model)
         hashes = scramble(p.view(np.uint32) ^ group)
         paired = scramble(hashes ^ outcomes) * (outcomes > 0)
-        # Without its outcome column, the same table shows all the rows that have predictions.
-        kept = np.flatnonzero(used)
-        fitted = _sums_at(kept, group, hashes, paired)
-        shown = fitted if same_rows else _sums_at(np.flatnonzero(predicted), group, hashes, paired)
+        kept = used_rows
+        fitted = shown = _sums_at(used_rows, group, hashes, paired)
+        if len(predicted_rows) > len(used_rows):
+            # Without its outcome column, the same table shows all the rows that have predictions.
+            shown = _sums_at(predicted_rows, group, hashes, paired)
         sums = [fitted, shown ^ np.array([1 << 63, 0, 0, 0], dtype=np.uint64)]
         if len(kept) > SKETCH_SIZE:
             ordered = np.sort(own := hashes.take(kept))

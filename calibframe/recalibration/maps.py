@@ -40,7 +40,7 @@ class Maps:
 
     @cached
     def segments(self) -> Segments:
-        return Segments(np.append(np.flatnonzero(changes(self._hashes)), len(self.nodes)))
+        return Segments.of_marks(changes(self._hashes))
 
     @property
     def index(self) -> "pd.Index[Any]":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields, batches, changes
+from calibframe.core.arrays import Array, Fields, Rows, changes
 from calibframe.core.block import Block
 from calibframe.core.cached import cached
 from calibframe.core.parts import Parts
@@ -13,6 +13,7 @@ from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
 from calibframe.core.segments import Segments
 from calibframe.stats.coarse import merged
+from calibframe.stats.curves.base import in_batches
 from calibframe.stats.proportion import local_rates, observed_rate
 from calibframe.stats.quantiles import pred_quantiles, pred_range
 
@@ -53,14 +54,18 @@ class Bins:
     def slot(self) -> Array:
         return np.asarray(np.arange(self.groups.n_rows) - self.groups.spread(self.groups.starts))
 
+    def by_slot(self, values: Array, empty: float) -> Array:
+        """Lay out a value for each bin as ``(slots, groups)``."""
+        grid = np.full((max(self.groups.longest, 1), len(self.groups)), empty)
+        grid[self.slot, self.groups.ids] = values
+        return grid
+
     @cached
     def _ends(self) -> Array:
-        """The lowest and highest prediction in each bin, as ``(2, slots, groups)``."""
-        ends = np.full((2, max(self.groups.longest, 1), len(self.groups)), np.nan)
-        ends[:, self.slot, self.groups.ids] = pred_range(self.sample.block)
-        return ends
+        """The lowest and highest prediction in each bin."""
+        return np.array([self.by_slot(each, np.nan) for each in pred_range(self.sample.block)])
 
-    def members(self, block: Block, slots: slice) -> Array:
+    def members(self, block: Block, slots: Rows) -> Array:
         """Which rows of a block of the real groups fall in each slot's bin, as 0 or 1."""
         low, high = block.groups.spread(self._ends[:, slots])
         return np.asarray(((block.p >= low) & (block.p <= high)).astype(float))
@@ -118,13 +123,16 @@ def bin_rates(sample: Sample, bins: Bins, interval: str = "wilson") -> Fields:
     if not sample.settings.censored or n_slots > _MOST_CORRECTED_BINS:
         return observed_rate(bins.sample, interval).fields(sample.settings.confidence)
     # Every subject of the group affects the censoring weights, so a bin cannot stand alone.
-    slot, rows = bins.slot, merged(sample.block.ranked, bins.sample.block.groups.starts)
-    pieces = [
-        local_rates(Sample.of(rows), bins.members(rows, span), interval)
-        for span in batches(n_slots, len(rows))
-    ]
-    fields = {name: np.vstack([each[name] for each in pieces]) for name in pieces[0]}
-    fields = {name: values[slot, bins.groups.ids] for name, values in fields.items()}
+    rows = Sample.of(merged(sample.block.ranked, bins.sample.block.groups.starts))
+
+    def rates(slots: Array) -> Fields:
+        return local_rates(rows, bins.members(rows.block, slots), interval)
+
+    grids, places = (
+        in_batches(rates, np.arange(n_slots), len(rows.block)),
+        (bins.slot, bins.groups.ids),
+    )
+    fields = {name: values[places] for name, values in grids.items()}
     return fields | {"status": status.flag(bins.sample.status, (True, fields["status"]))}
 
 

@@ -105,8 +105,8 @@ def hosmer_lemeshow(sample: Sample, binning: Binning) -> Fields:
         statistic = bins.groups.sum(np.where(excess == 0, 0, excess**2 / variance))
         return _result(codes, statistic, dof, scipy.special.chdtrc(dof, statistic))
     rows = coarsened(sample.block, also_at=bins.sample.block.groups.starts, cells=FEW_CELLS)
-    scale, residual = np.zeros((max(bins.groups.sizes.max(), 1), len(sample))), rows.y - rows.p
-    scale[bins.slot, bins.groups.ids] = np.where(variance > 0, variance**-0.5, 0)
+    scale = bins.by_slot(np.where(variance > 0, variance**-0.5, 0), 0.0)
+    residual = rows.y - rows.p
     standardized = (
         bins.members(rows, slice(slot, slot + 1))[0] * rows.groups.spread(each) * residual
         for slot, each in enumerate(scale)

@@ -36,7 +36,7 @@ class NullModel:
         first = changes(block.p[order]) | changes(weight[order]) | changes(cluster[order])
         if block.time is not None:
             self._follow_up, first = _FollowUp(block), first | True
-        alike = Segments(np.append(np.flatnonzero(first), len(block)))
+        alike = Segments.of_marks(first)
         self._trials = alike.sum(block.filled(block.count)[order]).astype(np.int64)
         rows = order[alike.starts]
         self._rows = block.take(rows, Segments(np.array([0, len(rows)])), count=None, case=None)

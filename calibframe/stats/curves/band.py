@@ -40,12 +40,9 @@ def bands(fit: Fit, knots: Array, x: Array, ends: Array) -> Fields:
     together = np.einsum("gpt,gpt->pg", leaning[:, ahead], design[:, here]) / (sd[ahead] * sd[here])
     length = np.arccos(together.clip(-1, 1)).sum(axis=0)
     tube = _tube_quantile(length, n_knots / (1 / variance.dof).sum(axis=0), confidence)
+    value, margin = expit(centre), sd[points] * pointwise
+    wider = sd[points] * np.maximum(tube, pointwise)
     # The ends are taken on the logit scale, since a fitted risk may round to 1.
-    value, margin, wider = (
-        expit(centre),
-        sd[points] * pointwise,
-        sd[points] * np.maximum(tube, pointwise),
-    )
     return {
         "observed": value,
         "se": sd[points] * value * expit(-centre),

@@ -133,11 +133,9 @@ class SplineCurve(Curve):
 
     def fields(self, at: Array) -> Fields:
         names = ("observed", "se", "lower", "upper", "simultaneous_lower", "simultaneous_upper")
-        values, codes = np.full((len(names), *at.shape), np.nan), np.empty(at.shape, np.int8)
-        codes[:], x = (
-            self._fit_status,
-            self._standardized(np.concatenate([at, self._ends]), slice(None)),
-        )
+        values = np.full((len(names), *at.shape), np.nan)
+        codes = self._fit_status[None].repeat(len(at), axis=0)
+        x = self._standardized(np.concatenate([at, self._ends]), slice(None))
         for piece in self.pieces:
             own, fitted = x[:, piece.chosen], piece.fit.status == status.OK
             band = bands(piece.fit, piece.knots, own[:-2], own[-2:])
