@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from calibframe.core.arrays import Array, changes, expit, logit, times
+from calibframe.core.arrays import Array, changes, expit, logit, matrix_product, times
 from calibframe.core.block import Block
 from calibframe.core.sample import Sample
 from calibframe.core.segments import Segments
@@ -82,9 +82,11 @@ def _event_weight(block: Block) -> float:
         return 1.0
     x, count = logit(np.clip(block.p, 1e-6, 1 - 1e-6)), block.filled(block.count)
     design, response = np.array([block.y, np.ones(len(x)), x, x * x]), np.log(block.weight)
-    inverse = np.linalg.pinv((design * count) @ design.T, 1e-12, hermitian=True)
-    theta = inverse @ (design @ (count * response))
-    variance = inverse[0, 0] * np.average((response - theta @ design) ** 2, weights=count)
+    counted = design * count
+    inverse = np.linalg.pinv(matrix_product(counted, design.T), 1e-12, hermitian=True)
+    theta = inverse @ matrix_product(counted, response[:, None])[:, 0]
+    residual = response - matrix_product(theta[None], design)[0]
+    variance = inverse[0, 0] * np.average(residual**2, weights=count)
     # A difference within two standard errors is taken for chance.
     if theta[0] ** 2 <= 4 * variance + 1e-16:
         return 1.0
