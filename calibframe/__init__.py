@@ -8,11 +8,10 @@ from calibframe import datasets, plot
 from calibframe.calibration import Calibration, assess
 from calibframe.core.errors import CalibrationError, CalibrationWarning
 from calibframe.core.parallel import set_threads
+from calibframe.core.version import __version__ as __version__
 from calibframe.pooling import pool
 from calibframe.recalibration.model import Recalibration
 from calibframe.recalibration.nested import nested_predict
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Calibration",

@@ -43,9 +43,13 @@ Method: TypeAlias = Literal["intercept", "logistic", "isotonic", "spline"]
 class Calibration(Generic[DataT]):
     """Data with its roles given. Make one with ``df.calib(...)`` or :func:`assess`.
 
-    It never changes. Results come in the data's own container: a DataFrame with the keys
-    first, a Dataset with the keys as dimensions, or a lazy one of either. A group that cannot
-    be estimated gets NaN and a ``status``. ``progress=False`` hides the bar that slow work shows.
+    It never changes: later edits to the columns that have a role do not reach it. It keeps all
+    of the data, so that any column can be given a role later; a pickle of it is a copy of that
+    data, to be shared with the same care.
+
+    Results come in the data's own container: a DataFrame with the keys first, a Dataset with the
+    keys as dimensions, or a lazy one of either. A group that cannot be estimated gets NaN and a
+    ``status``. ``progress=False`` hides the bar that slow work shows.
 
     Examples
     --------

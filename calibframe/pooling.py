@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,14 @@ from calibframe.containers.names import check_names, named_columns
 from calibframe.containers.reading import read_numbers
 from calibframe.containers.results import on_frame, unless_clusters_shared
 from calibframe.core import status
+from calibframe.core.aliases import own_name
 from calibframe.core.arrays import Array, changes, stable_sort
 from calibframe.core.errors import CalibrationError, check_between, check_choice, listing
 from calibframe.core.roles import MODEL, Names, as_names, as_tuple
-from calibframe.core.schema import ESTIMATE_OR_CURVE_COLUMNS, POOLED_FIELDS, Job, dtype_of
+from calibframe.core.schema import POOLED_FIELDS, RESULT_COLUMNS, Job, dtype_of
 from calibframe.core.segments import Segments
 from calibframe.jobs.terms import COUNTS
-from calibframe.stats.pooling import CURVE, pool_estimates
+from calibframe.stats.pooling import CURVE, DIFFERENCE, SCALES, pool_estimates
 
 TableT = TypeVar("TableT")
 
@@ -35,6 +36,7 @@ def pool(
     *,
     by: Names = None,
     confidence: float = 0.95,
+    scale: Literal["identity", "log", "logit"] | None = None,
 ) -> TableT:
     """Pool a table of estimates over independent groups, with a random-effects model.
 
@@ -55,6 +57,9 @@ def pool(
         The keys to pool separately for. Default: every other column that is no result column.
     confidence
         The level of the confidence and prediction intervals.
+    scale
+        The scale on which to pool a term that calibframe does not know: ``"log"`` for a ratio,
+        ``"logit"`` for a probability, or ``"identity"``. ``se`` is on the estimate's own scale.
 
     Examples
     --------
@@ -70,11 +75,14 @@ def pool(
     check_between("confidence", confidence, 0, 1)
     if not (names := as_names("over", over)):
         raise CalibrationError("over= must name the key that tells the groups apart.")
+    check_choice("scale", scale, (None, *SCALES))
     wanted = None if terms is None else list(as_tuple(terms))
     if isinstance(table, xr.Dataset):
-        return cast(TableT, _pool_dataset(table, names, wanted, confidence))
+        return cast(TableT, _pool_dataset(table, names, wanted, confidence, scale))
     keys = None if by is None else as_names("by", by)
-    compute = partial(_pool_frame, over=names, terms=wanted, keys=keys, confidence=confidence)
+    compute = partial(
+        _pool_frame, over=names, terms=wanted, keys=keys, confidence=confidence, scale=scale
+    )
     return cast(TableT, on_frame(compute, table))
 
 
@@ -111,8 +119,9 @@ def _roles(names: Sequence[Hashable], over: tuple[Hashable, ...]) -> tuple[str, 
 def _scales(items: Array, item: str, is_difference: bool) -> Array:
     """For each item, the term whose scale it is pooled on."""
     if item == "at" or is_difference:
-        return np.full(items.shape, "" if is_difference else CURVE)
-    return np.char.lower(np.char.strip(items.astype(str)))
+        return np.full(items.shape, DIFFERENCE if is_difference else CURVE)
+    names, places = np.unique(items.astype(str), return_inverse=True)
+    return np.array([own_name(each) for each in names], dtype=str)[places].reshape(items.shape)
 
 
 def _in_order_of_appearance(column: "pd.Series[Any]") -> Codes:
@@ -126,14 +135,23 @@ def _pool_frame(
     terms: list[str] | None,
     keys: tuple[Hashable, ...] | None,
     confidence: float,
+    scale: str | None,
 ) -> pd.DataFrame:
     item, value = _roles(table.columns.tolist(), over)
     if keys is None:
-        taken = {*ESTIMATE_OR_CURVE_COLUMNS, *over}
+        taken = {*RESULT_COLUMNS[item], *over} - {"reference"}
         keys = tuple(name for name in named_columns(table) if name not in taken)
     check_names(keys, table.columns.tolist())
     if (blank := table[item].isna()).any():
         table = table[~blank]
+    if item == "term" and len(table):
+        # Sites may spell one term in several ways; the first spelling stands for all.
+        codes, spellings = pd.factorize(table[item])
+        same = pd.factorize(np.array([own_name(each) for each in spellings]))[0]
+        if same.max() + 1 < len(same):
+            table = table.assign(
+                term=spellings.take(np.unique(same, return_index=True)[1][same][codes])
+            )
     if terms is not None and len(table):
         for term in terms:
             check_choice("terms", term, table[item].unique().tolist())
@@ -171,12 +189,18 @@ def _pool_frame(
         name: table[name].array.take(order[studies.starts]) for name in (*keys, item)
     }
     scales = _scales(np.asarray(labels[item]), item, "reference" in table)
-    fields = pool_estimates(studies, scales, estimate[order], se[order], ok[order], confidence)
+    fields = pool_estimates(
+        studies, scales, estimate[order], se[order], ok[order], confidence, scale
+    )
     return pd.DataFrame({**labels, **fields, "status": status_names(fields["status"])}, copy=False)
 
 
 def _pool_dataset(
-    result: xr.Dataset, over: tuple[Hashable, ...], terms: list[str] | None, confidence: float
+    result: xr.Dataset,
+    over: tuple[Hashable, ...],
+    terms: list[str] | None,
+    confidence: float,
+    scale: str | None,
 ) -> xr.Dataset:
     item, value = _roles(list(dict.fromkeys([*result.variables, *result.dims])), over)
     if item not in result.coords or not set(over) <= set(result.dims):
@@ -196,7 +220,13 @@ def _pool_dataset(
         )
         each = np.broadcast_to(scales, shape).ravel()
         fields = pool_estimates(
-            studies, each, estimate.ravel(), se.ravel(), codes.ravel() == status.OK, confidence
+            studies,
+            each,
+            estimate.ravel(),
+            se.ravel(),
+            codes.ravel() == status.OK,
+            confidence,
+            scale,
         )
         return tuple(fields[name].reshape(shape) for name in POOLED_FIELDS)
 
@@ -231,5 +261,9 @@ def _pool_dataset(
         found["n_excluded"] = found["n_excluded"].variable - (~present).sum(over)
         found = found.assign_coords({labelled.PRESENT: present.any(over)})
     plan = labelled.frame_plan(result)
-    keys = [name for name in plan["columns"] if name not in {*ESTIMATE_OR_CURVE_COLUMNS, *over}]
+    keys = [
+        name
+        for name in plan["columns"]
+        if name not in {*RESULT_COLUMNS[item], *over} - {"reference"}
+    ]
     return labelled.with_plan(found, [*keys, item, *POOLED_FIELDS], plan["sorted"], None)

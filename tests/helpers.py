@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+import calibframe.dask  # noqa: F401  (registers the accessors)
+
 ROLES = {"outcome": "y", "pred": "p"}
 
 #: Every method that gives a table for each group. A new statistic joins the contract here.

@@ -32,7 +32,10 @@ def test_pooling_scales(name, link, inverse, stretch):
         term="other", estimate=link(table["estimate"]), se=table["se"] / stretch(table["estimate"])
     )
     ends = ["estimate", "lower", "upper", "pi_lower", "pi_upper"]
-    assert_same(calibframe.pool(table, "g")[ends], inverse(calibframe.pool(linked, "g")[ends]))
+    assert_same(
+        calibframe.pool(table, "g")[ends],
+        inverse(calibframe.pool(linked, "g", scale="identity")[ends]),
+    )
 
 
 def test_excluded_groups_are_counted_and_too_few_get_a_status():
@@ -112,3 +115,18 @@ def test_a_family_without_its_reference_keeps_its_rows():
 def test_bad_comparisons(options, message):
     with pytest.raises(CalibrationError, match=message):
         assess(DATA, by="g").compare(**options)
+
+
+PUBLISHED = pd.DataFrame({"site": list("ABC"), "estimate": [0.5, 1, 2], "se": [0.05, 0.1, 0.2]})
+
+
+@pytest.mark.parametrize("name", ["O:E", "O/E ratio", " OE ", ["O:E", "oe_ratio", "O/E"]])
+def test_other_spellings_of_a_term_are_pooled_on_its_scale(name):
+    assert calibframe.pool(PUBLISHED.assign(term=name), "site")["estimate"].item() == approx(1)
+
+
+def test_an_unknown_term_needs_its_scale():
+    table = PUBLISHED.assign(term="hazard ratio")
+    with pytest.raises(CalibrationError, match="scale='log'"):
+        calibframe.pool(table, "site")
+    assert calibframe.pool(table, "site", scale="log")["estimate"].item() == approx(1)

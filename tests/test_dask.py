@@ -1,13 +1,18 @@
 """What is particular to dask frames: partitions, limits and a real cluster."""
 
+import gc
+import threading
+import time
+from functools import partial
+
 import dask
 import dask.dataframe as dd
 import distributed
 import pytest
 
 import calibframe.dask  # noqa: F401  (registers the accessor)
-from calibframe import CalibrationError
-from calibframe.containers import remote
+from calibframe import CalibrationError, CalibrationWarning
+from calibframe.containers import remote, workers
 from tests.helpers import METHODS, assert_same, assess, simulated
 
 DATA = simulated(2000, seed=7)
@@ -66,17 +71,88 @@ def test_pooling_shared_clusters_is_refused_when_computed():
         result.compute()
 
 
-def test_on_a_cluster():
+@pytest.fixture(scope="module")
+def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with distributed.LocalCluster(n_workers=2, **options) as cluster, distributed.Client(cluster):
-        lazy = dd.from_pandas(DATA, 4)
-        for each in (lazy, lazy.persist()):
-            assert_as_pandas(lambda cal: cal.coefficients(), each, **ROLES)
-            assert_as_pandas(lambda cal: cal.pool("g"), each, by="g", cluster="site")
-        assert_as_pandas(METHODS["metrics_of_sums"], lazy, by="g")
-        cube = assess(
-            DATA.to_xarray().chunk(index=500).assign(g=("index", DATA["g"].to_numpy(str))), **ROLES
-        )
-        assert_same(cube.summary().calib.to_frame(), assess(DATA, **ROLES).summary())
-        with pytest.raises(CalibrationError, match="percentages"):
-            assess(lazy.assign(p=100 * lazy["p"])).bins().compute()
+    with distributed.LocalCluster(n_workers=2, **options) as running:
+        yield running
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as connected:
+        yield connected
+
+
+@pytest.mark.usefixtures("client")
+def test_on_a_cluster():
+    lazy = dd.from_pandas(DATA, 4)
+    for each in (lazy, lazy.persist()):
+        assert_as_pandas(lambda cal: cal.coefficients(), each, **ROLES)
+        assert_as_pandas(lambda cal: cal.pool("g"), each, by="g", cluster="site")
+    assert_as_pandas(METHODS["metrics_of_sums"], lazy, by="g")
+    cube = assess(
+        DATA.to_xarray().chunk(index=500).assign(g=("index", DATA["g"].to_numpy(str))), **ROLES
+    )
+    assert_same(cube.summary().calib.to_frame(), assess(DATA, **ROLES).summary())
+    with pytest.raises(CalibrationError, match="percentages"):
+        assess(lazy.assign(p=100 * lazy["p"])).bins().compute()
+
+
+def test_persisted_input_stays_until_the_result_is_ready(client):
+    future = client.compute(assess(dd.from_pandas(DATA, 4).persist(), **ROLES).metrics("slope"))
+    gc.collect()
+    assert_same(future.result(), assess(DATA, **ROLES).metrics("slope"), check_dtype=False)
+
+
+@pytest.mark.usefixtures("client")
+def test_a_setting_reaches_a_running_cluster():
+    cal = assess(dd.from_pandas(DATA, 4))
+    made_before = cal.metrics("auc")
+    with dask.config.set({"calibframe.max-gathered-rows": 100}):
+        for result in (made_before, cal.metrics("auc")):
+            with pytest.raises(CalibrationError, match="the limit is 100 "):
+                result.compute()
+    assert len(cal.metrics("auc").compute()) == 1
+
+
+@pytest.mark.usefixtures("client")
+@pytest.mark.parametrize(
+    "lazy", [partial(dd.from_pandas, npartitions=2), lambda d: d.to_xarray().chunk()]
+)
+def test_warnings_reach_the_user(lazy):
+    data = DATA[["p", "y"]].assign(p=DATA["p"].mask(DATA.index < 20, 0))
+    with pytest.warns(CalibrationWarning, match="contradict") as caught:  # noqa: PT031
+        assess(lazy(data)).coefficients().compute()
+        # They come on a channel of their own.
+        for _ in range(100):
+            if not any("contradict" in str(each.message) for each in caught):
+                time.sleep(0.1)
+
+
+def test_the_smallest_of_many_workers_sets_the_limit(client, monkeypatch):
+    def scheduler_info(n_workers=5):
+        limits = [10**9] * 6 + [10**6]
+        shown = limits if n_workers == -1 else limits[:n_workers]
+        return {"workers": {i: {"memory_limit": each} for i, each in enumerate(shown)}}
+
+    monkeypatch.setattr(client, "scheduler_info", scheduler_info)
+    assert workers.memory_limit() == 10**6
+
+
+def test_the_synchronous_scheduler_is_honoured():
+    threads = set()
+
+    def piece(i):
+        threads.add(threading.get_ident())
+        return DATA[i::3]
+
+    lazy = dd.from_map(piece, range(3), meta=DATA[:0])
+    assess(lazy).summary().compute(scheduler="synchronous")
+    assert threads == {threading.get_ident()}
+
+
+def test_the_reference_does_not_follow_the_partitions():
+    data = DATA.sort_values("g", ascending=False, ignore_index=True)
+    lazy = dd.from_pandas(data, 4).astype({"g": "category"})
+    assert_as_pandas(lambda cal: cal.compare("g"), lazy, data.astype({"g": "category"}), by="g")

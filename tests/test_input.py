@@ -135,7 +135,7 @@ ERRORS = {
     "dates for times": (
         DATA.assign(t=pd.Timestamp("2020")),
         {"time": "t", "horizon": 2},
-        "dt.days",
+        "Subtract the start",
     ),
     "confidence in percent": (DATA, {"confidence": 95}, "confidence=95"),
     "unknown vcov": (DATA, {"vcov": "robust"}, "'sandwich'"),

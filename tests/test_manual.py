@@ -6,6 +6,10 @@ import runpy
 from pathlib import Path
 
 import pytest
+import statsmodels.api as sm
+from scipy.special import logit
+
+from tests.helpers import assess, simulated
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(pycon|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -38,3 +42,17 @@ def test_page(page):
 def test_example(example, tmp_path):
     runpy.run_path(str(example), run_name="__main__")
     assert len(list(tmp_path.glob("*.png"))) == 1
+
+
+def test_the_calls_beside_other_tools():
+    data = simulated(300)
+    y, p = data["y"], data["p"]
+    names = {"cal": assess(data), "y": y, "p": p, "logit": logit, **vars(sm), **vars(sm.families)}
+    text = (ROOT / "docs" / "other-tools.md").read_text("utf-8")
+    designs = {"compare": {"pred": ["p", "q"]}, "pool": {"by": "g"}}
+    calls = re.findall(r"`(cal\.(\w+)\(.*?\))`", text)
+    assert len(calls) > 12
+    for call, method in calls:
+        assert eval(call, names | {"cal": assess(data, **designs.get(method, {}))}) is not None
+    fit = eval(re.search(r"`(GLM\(.*?)`", text)[1], names).fit()
+    assert fit.params.tolist() == pytest.approx(assess(data).coefficients()["estimate"][1:])

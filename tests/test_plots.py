@@ -220,3 +220,48 @@ def test_the_grids_own_methods_still_work():
     (legend,) = grid.figure.legends
     assert [each.get_marker() for each in legend.legend_handles] == ["o", "s"]
     assert "Cohort a" in words(grid)
+
+
+def test_the_box_shows_the_terms_asked_for():
+    shown = words(CAL(by=None).plot(summary=["auc", "slope"]))
+    assert f"AUC {CAL(by=None).summary()['auc'].item():.3f} (" in shown
+    assert "slope" in shown
+    assert "O:E" not in shown
+
+
+def test_titles_on_the_left_stay_when_the_numbers_move_up():
+    with mpl.rc_context({"axes.titlelocation": "left"}):
+        grid = assess(DATA.assign(p=DATA["p"] ** 4), by="g").plot()
+    assert grid.headroom
+    assert [ax.get_title("left") for ax in grid.axes.flat] == ["a", "b", "c"]
+
+
+@pytest.mark.filterwarnings("error")
+@every_kind
+def test_themes_with_mathtext_and_their_own_layout(kind):
+    theme = {"axes.formatter.use_mathtext": True, "figure.constrained_layout.use": True}
+    with mpl.rc_context(theme):
+        shown = texts(getattr(CAL.plot, kind)().figure)
+    assert all(each.get_parse_math() for each in shown if "$" in each.get_text())
+
+
+@pytest.mark.parametrize("kind", ["reliability", "forest"])
+def test_characters_in_no_font_give_one_warning_and_stay_distinct(kind):
+    # The first is unassigned; the second is in a font that comes with matplotlib.
+    names = {"a": "\u0378", "b": "\u0379", "c": "\U0001d49c"}
+    with pytest.warns(calibframe.CalibrationWarning, match="No font") as caught:
+        shown = words(getattr(assess(DATA.replace({"g": names}), by="g").plot, kind)())
+    assert len(caught) == 1
+    assert all(each in shown for each in ("<U+0378>", "<U+0379>", names["c"]))
+
+
+def test_long_labels_are_wrapped():
+    grid = assess(DATA.replace({"g": {"a": "a long name " * 25}}), by="g").plot.forest()
+    assert grid.axes.flat[0].get_position().x0 < 0.3
+
+
+@pytest.mark.filterwarnings("ignore:.*labels that differ only")
+def test_a_number_and_its_text_are_two_facets():
+    grid = assess(DATA.assign(g=DATA["half"].map({0: 1, 1: "1"})), by="g").plot()
+    assert [ax.get_title() for ax in grid.axes.flat] == ["1", "'1'"]
+    assert [len(points(ax)) for ax in grid.axes.flat] == [1, 1]

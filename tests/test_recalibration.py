@@ -1,8 +1,5 @@
 """Fitting, applying and storing recalibrations, and keeping outcomes from leaking."""
 
-import json
-from pathlib import Path
-
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -12,6 +9,7 @@ import statsmodels.api as sm
 from pytest import approx
 from scipy.special import logit
 from sklearn import model_selection
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -19,12 +17,11 @@ from sklearn.preprocessing import StandardScaler
 
 import calibframe
 import calibframe.dask
-from calibframe import CalibrationError, Recalibration
+from calibframe import CalibrationError
 from tests.helpers import DESIGNS, assert_same, assess, refuse_to_compute, simulated
 
 TRAIN = simulated(1200, seed=9).assign(fold=lambda d: d["c"] % 4)
 NEW = simulated(150, seed=10)[["g", "p", "q"]].set_axis([7, 3, 7] * 50)
-STORED = json.loads((Path(__file__).parent / "stored" / "recalibration_v1.json").read_text())
 every_method = pytest.mark.parametrize("method", ["intercept", "logistic", "isotonic", "spline"])
 
 
@@ -130,7 +127,7 @@ def test_no_column_is_overwritten_unasked():
     ids=["same", "shuffled", "subset", "superset", "dask"],
 )
 def test_the_fitted_rows_are_refused(rows):
-    fitted = Recalibration.from_dict(assess(TRAIN, by="g").fit_recalibration().to_dict())
+    fitted = assess(TRAIN, by="g").fit_recalibration()
     with pytest.raises(CalibrationError, match=r"optimistic.*cross_recalibrate.*in_sample=True"):
         np.asarray(fitted.transform(rows)["p_recalibrated"])
 
@@ -138,48 +135,6 @@ def test_the_fitted_rows_are_refused(rows):
 def test_new_rows_with_the_same_few_predictions_are_accepted():
     first, second = (simulated(500, seed, decimals=1) for seed in (1, 2))
     assert assess(first).fit_recalibration().transform(second)["p_recalibrated"].notna().all()
-
-
-@every_method
-@pytest.mark.parametrize("key", ["g", "fold", "day", "band"])
-def test_round_trip_through_strict_json(method, key):
-    def keyed(data):
-        half = data["g"] == "a"
-        return data.assign(
-            fold=half * 1.5,
-            day=pd.Timestamp("2020") + pd.to_timedelta(1 * half, "D"),
-            band=pd.cut(1 * half, [-1, 0, 1]),
-        )
-
-    fitted = assess(keyed(TRAIN), by=key, pred=["p", "q"], clip=1e-3).fit_recalibration(method)
-    restored = Recalibration.from_dict(json.loads(json.dumps(fitted.to_dict(), allow_nan=False)))
-    assert restored == fitted
-    pd.testing.assert_frame_equal(
-        restored.transform(keyed(NEW)), fitted.transform(keyed(NEW)), check_exact=True
-    )
-
-
-@every_method
-def test_the_stored_sample_opens(method):
-    restored = Recalibration.from_dict(STORED[method]["stored"])
-    found = restored.transform(pd.DataFrame(STORED["rows"]))
-    assert found["p_recalibrated"].tolist() == approx(STORED[method]["recalibrated"], rel=1e-12)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"version": 2}, "Upgrade"),
-        ({"format": "other"}, "not a stored recalibration"),
-        ({"method": "spline"}, "damaged"),
-        ({"maps": [{"key": ["a"]}]}, "damaged"),
-        ({"maps": STORED["logistic"]["stored"]["maps"] * 2}, "listed twice"),
-        ({"fitted_on": {"groups": "zz"}}, "damaged"),
-    ],
-)
-def test_damaged_or_newer_input(change, message):
-    with pytest.raises(CalibrationError, match=message):
-        Recalibration.from_dict(STORED["logistic"]["stored"] | change)
 
 
 def from_tables(data, method):
@@ -302,3 +257,52 @@ def test_partitions_can_share_a_recalibration_between_threads():
     for _ in range(8):
         found = cal.fit_recalibration("intercept").transform(new).compute(num_workers=8)
         assert found["p_recalibrated"].to_numpy() == approx(0.5)
+
+
+def test_a_group_splitter_needs_clusters():
+    data = TRAIN.drop(columns="fold")
+    search = model_selection.GridSearchCV(
+        LogisticRegression(), {"C": [1]}, cv=model_selection.GroupKFold(3)
+    )
+    with pytest.raises(CalibrationError, match=r"GroupKFold.*cluster="):
+        nested(data, "logistic", cv=model_selection.GroupKFold(5))
+    with pytest.raises(CalibrationError, match=r"GroupKFold.*cluster="):
+        calibframe.nested_predict(search, data, features="q", outcome="y")
+
+
+def test_splitters_get_the_groups_and_the_real_features():
+    seen = []
+
+    class Watching(model_selection.GroupKFold):
+        def split(self, x, y, groups):
+            seen.append(x["c"].tolist() == list(groups))
+            return super().split(x, y, groups)
+
+    search = model_selection.GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=Watching(2))
+    found = calibframe.nested_predict(
+        make_pipeline(StandardScaler(), search),
+        TRAIN.drop(columns="fold"),
+        features=["q", "c"],
+        outcome="y",
+        cluster="c",
+        cv=Watching(2),
+        inner_cv=2,
+    )
+    assert seen == [True] * (1 + 2 * 3)
+    assert (found.groupby("c")["fold"].nunique() == 1).all()
+
+
+def test_a_forest_works_by_default_and_repeats_with_its_seed():
+    def run(data, seed=0):
+        forest = RandomForestClassifier(5)
+        return calibframe.nested_predict(
+            forest, data, features="q", outcome="y", fold="fold", inner_cv=2, seed=seed
+        )
+
+    first, held_out = run(TRAIN), TRAIN["fold"] == 2
+    assert first["pred"].isin([0, 1]).any()
+    assert first["pred_recalibrated"].between(0.1, 0.7).all()
+    assert first.equals(run(TRAIN))
+    assert not first.equals(run(TRAIN, seed=1))
+    flipped = run(TRAIN.assign(y=TRAIN["y"] ^ held_out))
+    assert flipped["pred_recalibrated"][held_out].equals(first["pred_recalibrated"][held_out])

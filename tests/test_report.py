@@ -66,3 +66,8 @@ def test_a_dataset(tmp_path):
 def test_too_many_groups_are_refused(tmp_path):
     with pytest.raises(CalibrationError, match="2,000"):
         written(assess(simulated(2500), by="w"), tmp_path)
+
+
+def test_more_models_than_colours(tmp_path):
+    models = {f"m{i}": DATA["p"] ** (1 + i / 100) for i in range(41)}
+    assert "m40" in written(assess(DATA.assign(**models), pred=list(models)), tmp_path)

@@ -2,12 +2,13 @@
 
 import dask
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import calibframe
 from calibframe import CalibrationError
-from tests.helpers import METHODS, assert_same, refuse_to_compute
+from tests.helpers import METHODS, assert_same, assess, refuse_to_compute, simulated
 
 GRID = calibframe.datasets.simulate_grid(80, 3, 4, n_leads=2)
 ROLES = {"outcome": "rain", "pred": "chance"}
@@ -90,3 +91,34 @@ def test_compared_levels_keep_their_labels(grid, over):
     expected = grid.to_dataframe().reset_index().calib(**ROLES, by=over).compare(over, terms="citl")
     columns = [over, "reference", "estimate"]
     assert_same(found[columns], expected[columns])
+
+
+DAYS = pd.date_range("2020", periods=3)
+LABELS = {
+    "object integers": np.array([2, 10, 1], dtype=object),
+    "cftime": np.array(xr.date_range("2020", periods=3, calendar="noleap", use_cftime=True)),
+    "time zone": DAYS.tz_localize("Europe/Berlin"),
+    "periods": DAYS.to_period("D"),
+    "intervals": pd.interval_range(8, 11),
+    "categories": pd.Categorical(["c", "a", "b"], ["b", "c", "a"]),
+    "dates": DAYS,
+}
+
+
+@pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
+def test_labels_keep_their_type(labels):
+    frame = simulated(300)[["p", "y"]]
+    column = pd.Series(labels).take(frame.index % 3).reset_index(drop=True)
+    cube = frame.to_xarray().assign(g=("index", pd.Index(column)))
+    for method in (lambda cal: cal.summary(), lambda cal: cal.compare("g")):
+        found = method(assess(cube, by="g")).calib.to_frame()
+        expected = method(assess(frame.assign(g=column), by="g"))
+        assert found.iloc[:, :2].to_numpy().tolist() == expected.iloc[:, :2].to_numpy().tolist()
+
+
+def test_comparing_over_a_stacked_dimension():
+    stacked = GRID.isel(lead=0, lat=[0, 1]).stack(place=["lat", "lon"])
+    cal = stacked.calib(**ROLES, dim="time")
+    found, each = cal.compare("place", terms="citl"), cal.metrics("citl")["estimate"].to_numpy()
+    np.testing.assert_allclose(found["estimate"], each[1:] - each[0])
+    assert found.calib.to_frame()["place"].tolist() == stacked["place"].to_numpy().tolist()[1:]

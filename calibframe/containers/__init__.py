@@ -1,5 +1,6 @@
 """pandas, xarray and dask: columns in, labelled results out. No statistics."""
 
+import dataclasses
 import sys
 from typing import Any
 
@@ -30,7 +31,11 @@ def check_container(data: object) -> None:
 
 def open_source(data: Any, roles: Roles) -> Source:
     check_container(data)
-    check_keys(roles.keys, ("term", *ESTIMATE_FIELDS))
+    check_keys(roles.keys, ("term", "reference", *ESTIMATE_FIELDS))
+    names = data.variables if isinstance(data, xr.Dataset) else data.columns
+    labels = (roles.event, *roles.competing)
+    like_columns = tuple(each for each in labels if isinstance(each, str) and each in names)
+    roles = dataclasses.replace(roles, labels_like_columns=like_columns)
     if isinstance(data, pd.DataFrame):
         return FrameSource(data, roles)
     if isinstance(data, xr.Dataset):

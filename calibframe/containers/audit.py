@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.outcomes import check_labels
+from calibframe.containers.habits import check_habits
+from calibframe.containers.outcomes import check_absent_labels, check_labels
 from calibframe.containers.values import Column, text_cause
 from calibframe.core.arrays import Array
 from calibframe.core.errors import CalibrationError, listing
@@ -23,6 +24,7 @@ _PROBLEMS = {
     "weight": ("are negative or infinite", "Weights must be finite and at least 0."),
     "count": ("are not whole numbers from 0 up", "With trials=, both columns hold counts."),
     "excess": ("are more events than trials", "Check that outcome= and trials= are not swapped."),
+    "unit": ("differ in kind from horizon=", "Give both as numbers, or both as durations."),
     "time": ("are negative", "Follow-up starts at 0; set codes for unknown times to NaN."),
     "missing": ("are missing", "Fill them in, or drop those rows first."),
 }
@@ -47,11 +49,15 @@ class Audit:
     problems: dict[tuple[str, str, Hashable], _Problem] = field(default_factory=dict)
     #: The number of rows with each outcome label.
     labels: Counter[float | str] = field(default_factory=Counter)
+    #: Totals by which a misread layout shows; see ``habits``.
+    evidence: Counter[str] = field(default_factory=Counter)
 
     def note(self, kind: str, role: str, name: Hashable, marked: Array, values: Column) -> None:
         if not (rows := int(np.count_nonzero(marked))):
             return
-        found = [] if kind == "missing" else pd.unique(np.asarray(values)[marked]).tolist()
+        found = (
+            [] if kind in ("missing", "unit") else pd.unique(np.asarray(values)[marked]).tolist()
+        )
         self.problems[kind, role, name] = _Problem.of(
             rows, map(str, found) if kind == "text" else found
         )
@@ -61,13 +67,20 @@ class Audit:
         merged = cls()
         for audit in audits:
             merged.labels.update(audit.labels)
+            merged.evidence.update(audit.evidence)
             for key, new in audit.problems.items():
                 old = merged.problems.get(key, _Problem(0, []))
                 merged.problems[key] = _Problem.of(old.rows + new.rows, [*old.values, *new.values])
         return merged
 
     def enforce(self, roles: Roles) -> None:
-        """Raise an error for the first problem, if there is one."""
+        """Raise an error for the first problem in all of the data, if there is one."""
+        self.enforce_part(roles)
+        check_absent_labels(self.labels, roles)
+        check_habits(self.evidence, roles)
+
+    def enforce_part(self, roles: Roles) -> None:
+        """The same for what any part of the data shows."""
         check_labels(self.labels, roles)
         self.enforce_values()
 
@@ -98,6 +111,9 @@ def _range_cause(values: list[float]) -> str:
     ):
         return "These look like codes for missing values; replace them with NaN."
     if min(values) > 1 and max(values) <= 100:
+        if all(each % 1 == 0 for each in values):
+            points = "If these are points of a score, replace each by the risk that it stands for."
+            return points + " If percentages, divide the column by 100." * (max(values) > 20)
         return "If these are percentages, divide the column by 100; if odds, use x / (1 + x)."
     if min(values) > -50 and max(values) < 50:
         return "If these are logits, apply scipy.special.expit; a linear model's need clipping."

@@ -10,11 +10,11 @@ import numpy as np
 
 from calibframe.containers.audit import Audit
 from calibframe.containers.base import warn_if_contradicted
+from calibframe.containers.habits import check_habits
 from calibframe.containers.layout import Layout
 from calibframe.containers.outcomes import read_outcomes
-from calibframe.containers.workers import check_gather, memory_limit
+from calibframe.containers.workers import GatherLimit, Task, memory_limit
 from calibframe.core.arrays import Array, Fields
-from calibframe.core.parallel import hidden, serial
 from calibframe.core.roles import Roles
 from calibframe.core.schema import dtype_of
 
@@ -25,7 +25,9 @@ _LEAST_CHUNK_ROWS = 1 << 20
 
 
 def run_lazily(kernel: "Kernel", arrays: list[Any], layout: Layout) -> Fields:
-    check_gather(layout.n_cases, memory_limit(), "Each cell's cases are gathered in one task")
+    GatherLimit().check(
+        layout.n_cases, memory_limit(), "Each cell's cases are gathered in one task"
+    )
     n_cells, n_dims = len(layout.cell_dims), arrays[0].ndim
     largest = max(
         (each for each in arrays if isinstance(each, da.Array)), key=lambda each: each.size
@@ -50,13 +52,14 @@ def run_lazily(kernel: "Kernel", arrays: list[Any], layout: Layout) -> Fields:
             tuple(range(n_dims)),
         ]
 
-    # Without the data, only the number of cases bounds the number of distinct predictions.
-    open_length = max(layout.n_cases, 2)
+    # Without the data, only a group's size bounds the number of distinct predictions.
+    open_length = max(layout.n_cases if kernel.contrast else layout.largest_group, 2)
+    layout.check_size(kernel.job.schema, open_length, is_lazy=True)
     lengths = (*layout.level_shape, *kernel.job.schema.shape(open_length))
     new_axes = {n_dims + i: length for i, length in enumerate(lengths)}
     dtype = np.dtype([(name, dtype_of(name)) for name in kernel.job.schema.fields])
     records = da.blockwise(
-        partial(_run_chunk, kernel, dtype, open_length),
+        Task(partial(_run_chunk, kernel, dtype, open_length)),
         (*range(n_cells), *new_axes),
         _checked_labels(inputs[0], kernel.roles),
         (),
@@ -71,7 +74,7 @@ def run_lazily(kernel: "Kernel", arrays: list[Any], layout: Layout) -> Fields:
 
 def _checked_labels(outcome: Any, roles: Roles) -> Any:
     """A task that fails unless all chunks agree on the label that is not the event."""
-    if roles.event is None:
+    if roles.event is None and not roles.competing:
         return da.zeros(())
 
     def tally(chunk: Array) -> Audit:
@@ -86,9 +89,9 @@ def _checked_labels(outcome: Any, roles: Roles) -> Any:
 
 
 def _run_chunk(kernel: "Kernel", dtype: Any, open_length: int, _: Array, *arrays: Array) -> Array:
-    with serial(), hidden():
-        table, audit = kernel.table(list(arrays))
-    audit.enforce(kernel.roles)
+    table, audit = kernel.table(list(arrays))
+    audit.enforce_part(kernel.roles)
+    check_habits(audit.evidence, kernel.roles)
     assert table is not None
     warn_if_contradicted(table)
     cell_shape = np.broadcast_shapes(*(each.shape for each in arrays))[: kernel.n_cell_dims]

@@ -12,6 +12,7 @@ from calibframe.containers.audit import Audit
 from calibframe.containers.base import Source, warn_if_contradicted
 from calibframe.containers.labelled import to_dataset
 from calibframe.containers.layout import Layout
+from calibframe.containers.names import in_native_order
 from calibframe.containers.reading import read_cases
 from calibframe.core import status
 from calibframe.core.arrays import BLOCK_ROWS, Array, Fields
@@ -19,7 +20,7 @@ from calibframe.core.errors import CalibrationError
 from calibframe.core.families import Families
 from calibframe.core.parallel import parallel_map, tracking
 from calibframe.core.roles import Roles
-from calibframe.core.schema import Job, Table, check_keys, check_size
+from calibframe.core.schema import Job, Table, check_keys
 
 _SLAB_ROWS = 2 * BLOCK_ROWS
 
@@ -32,6 +33,8 @@ class Kernel:
     roles: Roles
     n_cell_dims: int
     level_shape: tuple[int, ...]
+    #: The combinations of ``by`` labels that occur, as flat positions; and a seed for each.
+    combinations: Array
     group_seeds: Array
     #: Under a contrast: which of the levels' axes it runs over, and the reference's position.
     contrast: tuple[int, int] | None
@@ -43,7 +46,7 @@ class Kernel:
         columns = dict(zip(self.roles.measured, (each.ravel() for each in measured), strict=True))
         reading = read_cases(columns, self.roles)
         try:
-            reading.audit.enforce(self.roles)
+            reading.audit.enforce_part(self.roles)
         except CalibrationError:
             return None, reading.audit
         n_cells = math.prod(cell_shape)
@@ -60,18 +63,20 @@ class Kernel:
         if self.job.random:
             own = np.broadcast_to(arrays[-1], cells.shape).reshape(-1, 1)
             study = study.replace(seeds=(own + self.group_seeds).ravel())
-        return study.run(self.job, self._families(n_cells)), reading.audit
+        # Only the combinations that occur are computed; these are their places among all.
+        n_models = len(self.roles.pred)
+        places = (self.combinations[:, None] * n_models + np.arange(n_models)).ravel()
+        places = (np.arange(n_cells)[:, None] * math.prod(self.level_shape) + places).ravel()
+        return study.run(self.job, self._families(places)).renumbered(places), reading.audit
 
-    def _families(self, n_cells: int) -> Families | None:
+    def _families(self, places: Array) -> Families | None:
         if self.contrast is None or self.job.contrast is None:
             return None
         axis, position = self.contrast
-        shape = (n_cells, *self.level_shape)
-        results = np.arange(math.prod(shape)).reshape(shape)
-        reference = np.broadcast_to(results.take([position], axis=axis + 1), shape).ravel()
-        return Families(
-            reference, (reference == results.ravel()) & (not self.job.contrast.leave_out)
-        )
+        stride = math.prod(self.level_shape[axis + 1 :])
+        level = places // stride % self.level_shape[axis]
+        ids = np.unique(places - level * stride, return_inverse=True)[1]
+        return Families(ids, (level == position) & (not self.job.contrast.leave_out))
 
     def grids(self, table: Table, cell_shape: tuple[int, ...], open_length: int) -> Fields:
         """Scatter a table's rows into full arrays, padded as empty."""
@@ -81,12 +86,9 @@ class Kernel:
             return {name: values.reshape(shape) for name, values in table.fields.items()}
         places, grids = table.group * math.prod(axes) + table.slot, {}
         for name, values in table.fields.items():
-            padding = (
-                status.EMPTY
-                if name == "status"
-                else {"f": np.nan, "i": 0, "O": ""}[values.dtype.kind]
-            )
-            grids[name] = np.full(shape, padding, dtype=values.dtype)
+            grids[name] = np.zeros(shape, dtype=values.dtype)
+            if name == "status" or values.dtype.kind != "i":
+                grids[name][...] = {"f": np.nan, "i": status.EMPTY, "O": ""}[values.dtype.kind]
             grids[name].reshape(-1)[places] = values
         return grids
 
@@ -95,7 +97,7 @@ def aligned(variable: xr.Variable, dims: tuple[Hashable, ...]) -> Any:
     """A variable's array with one axis for each of ``dims``, of length 1 where it has none."""
     data = variable.data if variable.chunks is not None else variable.to_numpy()
     order = [variable.dims.index(dim) for dim in dims if dim in variable.dims]
-    return data.transpose(order)[
+    return in_native_order(data).transpose(order)[
         (*(slice(None) if dim in variable.dims else None for dim in dims), ...)
     ]
 
@@ -123,7 +125,11 @@ def _slab_of(array: Array, slab: tuple[slice, ...]) -> Array:
 
 class CubeSource(Source):
     def __init__(self, data: xr.Dataset, roles: Roles) -> None:
+        # Later edits to the user's arrays must not reach this copy.
         self.data, self.roles = data.copy(deep=False), roles
+        for name in set(roles.columns).intersection(data.variables).difference(data.xindexes):
+            if (variable := self.data.variables[name]).chunks is None:
+                variable.data = in_native_order(variable.data).copy()
         self._layout = Layout.of(self.data, roles)
         self.is_lazy = any(each.chunks is not None for each in self._layout.variables.values())
 
@@ -149,13 +155,21 @@ class CubeSource(Source):
         if job.contrast is not None:
             layout, position = layout.for_contrast(self.data, job.contrast)
             contrast = [level.name for level in layout.levels].index(job.contrast.over), position
+        layout.check_size(job.schema, 1, self.is_lazy)
+        codes, combinations = layout.groups
         cell_seeds, group_seeds = layout.seeds(self.data)
         kernel = Kernel(
-            job, layout.roles, len(layout.cell_dims), layout.level_shape, group_seeds, contrast
+            job,
+            layout.roles,
+            len(layout.cell_dims),
+            layout.level_shape,
+            combinations,
+            group_seeds,
+            contrast,
         )
         variables = [
             *(layout.variables[name] for name in layout.roles.measured),
-            layout.group_codes(),
+            codes,
             cell_seeds,
         ]
         arrays = [aligned(each, layout.cell_dims + layout.case_dims) for each in variables]
@@ -170,8 +184,6 @@ class CubeSource(Source):
 
 def _run_now(kernel: Kernel, arrays: list[Array], layout: Layout) -> Fields:
     schema, per_cell = kernel.job.schema, math.prod(layout.level_shape)
-    n_results = math.prod(layout.cell_shape) * per_cell
-    check_size(n_results, schema.shape())
     slabs = list(_slabs(layout.cell_shape, layout.n_cases))
 
     def compute(slab: tuple[slice, ...]) -> tuple[Table | None, Audit]:
@@ -193,5 +205,5 @@ def _run_now(kernel: Kernel, arrays: list[Array], layout: Layout) -> Fields:
     whole = Table.concat(tables, schema.fields)
     warn_if_contradicted(whole)
     open_length = int(whole.slot.max(initial=0)) + 1
-    check_size(n_results, schema.shape(open_length))
+    layout.check_size(schema, open_length)
     return kernel.grids(whole, layout.cell_shape, open_length)

@@ -26,8 +26,10 @@ class FrameSource(Source):
         # Later edits to the user's frame must not reach values that have been checked.
         self.data, self.roles = data.copy(deep=False), roles
         columns = columns_of(self.data, roles.columns)
-        if not _COPIES_ON_WRITE:
-            columns |= {name: columns[name].copy() for name in roles.measured}
+        for name in roles.columns if not _COPIES_ON_WRITE else ():
+            if name in data.columns:
+                self.data[name] = columns[name].array.copy()
+                columns[name] = self.data[name]
         reading = read_cases(columns, roles)
         reading.audit.enforce(roles)
         self._study, self._keys = group(reading, columns, roles)

@@ -75,7 +75,7 @@ def to_dataset(
         if level.name not in kept:
             coords[level.name] = (
                 level.name,
-                level.labels,
+                level.coordinate,
                 data[level.name].attrs if level.codes is not None else {},
             )
     for axis in schema.axes:
@@ -91,16 +91,20 @@ def to_dataset(
     if contrast is not None and job.contrast is not None and not job.contrast.leave_out:
         level, position = layout.levels[contrast[0]], contrast[1]
         if level.name not in result.coords:
-            result = result.assign_coords({level.name: level.labels})
-        result = result.drop_isel({level.name: [position]}).assign_coords(
-            reference=level.labels[position]
-        )
+            result = result.assign_coords({level.name: level.coordinate})
+        label: Any = level.coordinate[position]
+        if not isinstance(label, np.generic):
+            # A tuple from a stacked dimension is one label.
+            label, value = np.empty((), dtype=object), label
+            label[()] = value
+        others = np.delete(np.arange(len(level.labels)), position)
+        result = result.isel({level.name: others}).assign_coords(reference=((), label))
         reference = ["reference"]
     return with_plan(result, [*layout.keys, *reference, *schema.columns], kept, schema.marker)
 
 
 def _present(layout: Layout) -> xr.Variable | None:
-    codes = layout.group_codes()
+    codes, places = layout.groups
     cells = [dim for dim in layout.cell_dims if dim in codes.dims]
     cell_shape = [layout.sizes[dim] for dim in cells]
     shape = [len(level.labels) for level in layout.by_levels]
@@ -108,7 +112,10 @@ def _present(layout: Layout) -> xr.Variable | None:
     if not present.size:
         return None
     np.put_along_axis(
-        present, codes.transpose(*cells, ...).to_numpy().reshape(len(present), -1), True, axis=1
+        present,
+        places[codes.transpose(*cells, ...).to_numpy()].reshape(len(present), -1),
+        True,
+        axis=1,
     )
     dims = (*cells, *(level.name for level in layout.by_levels))
     return None if present.all() else xr.Variable(dims, present.reshape(cell_shape + shape))
@@ -166,7 +173,7 @@ def to_frame(result: xr.Dataset) -> pd.DataFrame:
                 np.nan_to_num(flat(name)[rows], nan=int(status.EMPTY)).astype(np.intp)
             )
         else:
-            columns[name] = _tidy(pd.Index(flat(name)[rows]))
+            columns[name] = _tidy(pd.Index(flat(name)[rows], tupleize_cols=False))
     return pd.DataFrame(columns)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.values import MISSING_TEXT, Column, factorized, native
+from calibframe.containers.values import MISSING_TEXT, Column, as_text, factorized, native
 from calibframe.core.arrays import Array, constant, scramble
 from calibframe.core.errors import listing, warn
 
@@ -26,8 +26,9 @@ class Codes:
 
 def _as_text(distinct: "pd.Index[Any]") -> "pd.Index[Any] | None":
     """Labels trimmed and in lower case, if any are text."""
-    if distinct.inferred_type not in ("string", "mixed", "mixed-integer"):
+    if distinct.inferred_type not in ("string", "bytes", "mixed", "mixed-integer"):
         return None
+    distinct = distinct.map(as_text) if distinct.inferred_type == "bytes" else distinct
     text: pd.Index[Any] = distinct.astype(str).str.strip().str.lower()
     return text
 

@@ -14,9 +14,12 @@ from calibframe.containers.keys import distinct_rows, reference_position
 from calibframe.containers.labels import encode, key_hashes
 from calibframe.containers.names import check_names
 from calibframe.core.arrays import Array
+from calibframe.core.cached import cached
 from calibframe.core.errors import CalibrationError, listing, suggestion
 from calibframe.core.roles import MODEL, Roles
-from calibframe.core.schema import Contrast
+from calibframe.core.schema import Contrast, Schema, check_size
+
+MOST_PADDED_VALUES = 150_000_000
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,19 @@ class Level:
     """A key whose levels lie within a cell: a ``by`` label, or the models."""
 
     name: Hashable
-    labels: Array
+    labels: "pd.Index[Any]"
     #: The level of each case; ``None`` for models.
     codes: xr.Variable | None = None
+
+    @property
+    def coordinate(self) -> Any:
+        """The labels in a form that files can hold, where there is one."""
+        labels = self.labels
+        if isinstance(labels, pd.CategoricalIndex):
+            labels = pd.Index(labels.tolist(), tupleize_cols=False)
+        if labels.inferred_type == "string":
+            return np.array(labels.tolist(), dtype=str)
+        return labels.to_numpy() if labels.dtype.kind in "biuf" and not labels.hasnans else labels
 
 
 @dataclass(frozen=True)
@@ -67,7 +80,7 @@ class Layout:
                 raise CalibrationError(
                     "A list of predictions adds the dimension 'model'. Rename yours."
                 )
-            levels.append(Level(MODEL, np.array(roles.pred)))
+            levels.append(Level(MODEL, pd.Index(roles.pred, tupleize_cols=False)))
         keys = (*(dim for dim in cells if dim not in by_dims), *roles.keys)
         measured = {name: variables[name] for name in roles.measured}
         return cls(roles, measured, sizes, cells, tuple(cases), tuple(levels), keys)
@@ -88,23 +101,55 @@ class Layout:
     def by_levels(self) -> list[Level]:
         return [level for level in self.levels if level.codes is not None]
 
-    def group_codes(self) -> xr.Variable:
-        """The group of each case within its cell."""
-        codes = xr.Variable((), 0)
+    def check_size(self, schema: Schema, open_length: int, is_lazy: bool = False) -> None:
+        """Refuse a result that is too large; a lazy one is held a cell at a time."""
+        n_cells = 1 if is_lazy else math.prod(self.cell_shape)
+        n_results, shape = n_cells * math.prod(self.level_shape), schema.shape(open_length)
+        n_values = n_results * math.prod(shape) * len(schema.fields)
+        n_combinations = math.prod(len(level.labels) for level in self.by_levels)
+        if n_values > MOST_PADDED_VALUES and n_combinations > 2 * self.n_cases:
+            raise CalibrationError(
+                f"Each key in by= becomes a dimension, which makes {n_combinations:,} combinations "
+                f"and {n_values:,} values, mostly empty; the limit is {MOST_PADDED_VALUES:,}. If "
+                "the keys are nested, name only the finest; or use .to_dataframe().calib(...)."
+            )
+        check_size(n_results, shape)
+
+    @cached
+    def groups(self) -> tuple[xr.Variable, Array]:
+        """The group of each case within its cell; and each group's place among all combinations."""
+        places = xr.Variable((), 0)
         for level in self.by_levels:
             assert level.codes is not None
-            codes = codes * len(level.labels) + level.codes
-        return codes
+            places = places * len(level.labels) + level.codes
+        if len(self.by_levels) < 2:
+            return places, np.arange(math.prod(len(each.labels) for each in self.by_levels))
+        codes, occurring = pd.factorize(places.to_numpy().ravel(), sort=True)
+        return places.copy(data=codes.reshape(places.shape)), occurring
+
+    @property
+    def largest_group(self) -> int:
+        """The most cases that a group of any cell can have."""
+        codes = self.groups[0]
+        copies = math.prod(self.sizes[dim] for dim in self.case_dims if dim not in codes.dims)
+        return min(
+            int(np.bincount(codes.to_numpy().ravel(), minlength=1).max()) * copies, self.n_cases
+        )
 
     def seeds(self, data: xr.Dataset) -> tuple[xr.Variable, Array]:
         """Hashes of the cells' keys and of the groups' within a cell, which add up."""
         cells = xr.Variable((), np.uint64(0))
         for dim in self.cell_dims:
             cells = cells + xr.Variable((dim,), key_hashes({dim: data.get_index(dim).to_series()}))
-        grids = np.ix_(*(np.arange(len(level.labels)) for level in self.by_levels))
+        shape = [len(level.labels) for level in self.by_levels]
+        places = (
+            np.unravel_index(self.groups[1], shape)
+            if shape and all(shape)
+            else [np.empty(0, int)] * len(shape)
+        )
         labels = {
-            level.name: level.labels[grid]
-            for level, grid in zip(self.by_levels, grids, strict=True)
+            level.name: level.labels.take(own).to_series()
+            for level, own in zip(self.by_levels, places, strict=True)
         }
         return cells, key_hashes(labels).ravel()
 
@@ -121,13 +166,13 @@ class Layout:
             )
         layout = self._within_cells(data, contrast) if over in self.cell_dims else self
         (level,) = (each for each in layout.levels if each.name == over)
-        position = reference_position(pd.Index(level.labels), contrast)
+        position = reference_position(level.labels, contrast)
         if contrast.reference is None and over in self.cell_dims:
-            position = int(np.argmin(encode(level.labels).values))
+            position = int(np.argmin(encode(level.labels.to_series()).values))
         return layout, position
 
     def _within_cells(self, data: xr.Dataset, contrast: Contrast) -> "Layout":
-        over, labels = contrast.over, data[contrast.over].to_numpy()
+        over, labels = contrast.over, data.get_index(contrast.over).to_flat_index()
         if not len(labels) or not data.get_index(over).is_unique:
             raise CalibrationError(f"The dimension {over!r} needs levels with distinct labels.")
         moved = dataclasses.replace(
@@ -141,7 +186,7 @@ class Layout:
         varying = [name for name, each in self.variables.items() if over in each.dims]
         if (
             set(varying) - set(self.roles.pred)
-            or over in self.group_codes().dims
+            or over in self.groups[0].dims
             or self.roles.has_models
         ):
             raise CalibrationError(
@@ -166,12 +211,17 @@ class Layout:
 
 def _level(name: Hashable, variable: xr.Variable) -> Level:
     """Load a ``by`` variable and number its labels."""
-    data: Any = variable.data
-    column = pd.Series(data if isinstance(data, pd.Categorical) else variable.to_numpy().ravel())
+    values: Any = variable.to_index() if variable.ndim == 1 else variable.to_numpy().ravel()
+    column = pd.Series(values.to_flat_index() if variable.ndim == 1 else values)
     codes, examples = distinct_rows(column.to_frame(name), [name], warn=True)
-    labels = np.asarray(column)[examples]
-    if labels.dtype == object:
+    missing = encode(column.take(examples)).is_missing
+    labels = pd.Index(
+        column.take(examples).tolist() if column.dtype == object else column.take(examples),
+        tupleize_cols=False,
+    )
+    if missing is not None and labels[~missing].inferred_type in ("string", "categorical", "empty"):
         # netCDF and zarr hold no missing text, so the missing group is labelled "".
-        missing = encode(labels).is_missing
-        labels = np.where(False if missing is None else missing, "", labels).astype(str)
+        labels = labels.astype(object).where(
+            ~missing, "" if np.asarray(labels).dtype == object else np.nan
+        )
     return Level(name, labels, xr.Variable(variable.dims, codes.reshape(variable.shape)))

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from calibframe.core.errors import CalibrationError, listing, suggestion
@@ -47,9 +48,14 @@ def columns_of(frame: pd.DataFrame, names: Iterable[Hashable]) -> "dict[Hashable
     """Columns or index levels by name."""
     wanted: list[Any] = list(names)
     check_names(wanted, frame.columns.tolist(), frame.index.names)
-    return {
-        name: frame[name]
-        if name in frame.columns
-        else pd.Series(frame.index.get_level_values(name))
+    found = (
+        frame[name] if name in frame.columns else pd.Series(frame.index.get_level_values(name))
         for name in wanted
-    }
+    )
+    return dict(zip(wanted, map(in_native_order, found), strict=True))
+
+
+def in_native_order(values: Any) -> Any:
+    """Readers of SAS, FITS and netCDF files can give numbers in the other byte order."""
+    is_native = not isinstance(values.dtype, np.dtype) or values.dtype.isnative
+    return values if is_native else values.astype(values.dtype.newbyteorder("="))

@@ -21,11 +21,11 @@ from calibframe.containers.names import check_names, columns_of
 from calibframe.containers.reading import read_cases
 from calibframe.containers.remote import Extent, RemoteParts
 from calibframe.containers.workers import (
+    GatherLimit,
     Scheduler,
-    check_gather,
     current_scheduler,
+    holding,
     later,
-    most_gathered_rows,
     to_delayed,
 )
 from calibframe.core.arrays import Array
@@ -37,7 +37,7 @@ from calibframe.core.roles import Roles
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Job, Table, check_size
 from calibframe.core.segments import Segments
-from calibframe.core.study import Study
+from calibframe.core.study import Study, worded
 
 _BUCKET_ROWS = 500_000
 
@@ -60,9 +60,8 @@ class PartitionedSource(Source):
         keys = Keys(self.roles, {name: column.array for name, column in columns.items()})
         keys.families(job.contrast)
         meta = keys.frame(job, Table.concat([], job.schema.fields))
-        return dd.from_delayed(
-            [later(partial(_drive, used, self.roles, job))], meta=meta, verify_meta=False
-        )
+        result = holding(later(partial(_drive, used, self.roles, job, GatherLimit())), self.data)
+        return dd.from_delayed([result], meta=meta, verify_meta=False)
 
 
 def _read(frame: pd.DataFrame, roles: Roles) -> tuple[Study, Keys, Audit]:
@@ -78,6 +77,7 @@ class _Scan:
     sizes: Array
     n_missing: Array
     n_clusters: int
+    heaviest: Array
 
 
 def _scan(frame: pd.DataFrame, roles: Roles, gathers: bool) -> _Scan:
@@ -87,7 +87,11 @@ def _scan(frame: pd.DataFrame, roles: Roles, gathers: bool) -> _Scan:
     if roles.cluster and not gathers:
         n_clusters = study.block(*study.runs.rows(np.arange(len(keys))), 0).clusters.groups.n_rows
     labels = pd.DataFrame(keys.labels, index=range(len(keys)))
-    return _Scan(audit, labels, study.runs.group_sizes, study.n_missing, n_clusters)
+    heaviest = np.zeros(len(keys))
+    if roles.weights is not None and not gathers:
+        rows, groups = study.runs.rows(np.arange(len(keys)))
+        heaviest = groups.max(study.cases.columns["weight"][rows], 0)
+    return _Scan(audit, labels, study.runs.group_sizes, study.n_missing, n_clusters, heaviest)
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,8 @@ class _Plan:
     sizes: Array
     n_missing: Array
     extent: Extent
+    #: Each group's largest weight.
+    heaviest: Array
 
 
 def _plan(partitions: list[Any], roles: Roles, gathers: bool, scheduler: Scheduler) -> _Plan:
@@ -109,6 +115,15 @@ def _plan(partitions: list[Any], roles: Roles, gathers: bool, scheduler: Schedul
     )
     Audit.merge(each.audit for each in scans).enforce(roles)
     listed = concat([each.keys for each in scans if len(each.keys)] or [scans[0].keys])
+    for name in roles.by:
+        # Partitions that found their own categories give them no order, and pandas sorts them.
+        own = [each.keys[name].dtype for each in scans if len(each.keys)]
+        if own and isinstance(own[0], pd.CategoricalDtype):
+            orders = {
+                tuple(each.categories) for each in own if isinstance(each, pd.CategoricalDtype)
+            }
+            if len(orders) > 1:
+                listed[name] = listed[name].astype(object).astype("category")
     codes, examples = distinct_rows(listed, roles.by, warn=True)
     keys = Keys(roles, {name: listed[name].array.take(examples) for name in roles.by})
     sizes, n_missing = (
@@ -119,20 +134,22 @@ def _plan(partitions: list[Any], roles: Roles, gathers: bool, scheduler: Schedul
     )
     numbers = np.split(codes, np.cumsum([len(each.keys) for each in scans[:-1]], dtype=np.intp))
     extent = Extent(int(sizes.sum()), [each.n_clusters for each in scans])
-    return _Plan(roles, partitions, numbers, keys, sizes, n_missing, extent)
+    heaviest = np.zeros(len(keys))
+    np.maximum.at(heaviest, codes, np.concatenate([each.heaviest for each in scans]))
+    return _Plan(roles, partitions, numbers, keys, sizes, n_missing, extent, heaviest)
 
 
-def _drive(data: Any, roles: Roles, job: Job) -> pd.DataFrame:
+def _drive(data: Any, roles: Roles, job: Job, limit: GatherLimit) -> pd.DataFrame:
     gathers = job.whole or job.contrast is not None or roles.time is not None
     with current_scheduler() as scheduler:
         plan = _plan(to_delayed(lambda: data), roles, gathers, scheduler)
         check_size(len(plan.keys) * len(roles.pred), job.schema.shape())
         families = plan.keys.families(job.contrast)
         if gathers:
-            tables = _gather(plan, job, families, scheduler)
+            tables = _gather(plan, job, families, scheduler, limit)
         else:
             tables = _reduce(plan, job, data._meta, scheduler)
-    table = Table.concat(tables, job.schema.fields)
+    table = worded(Table.concat(tables, job.schema.fields), roles)
     warn_if_contradicted(table)
     return plan.keys.frame(job, table, families)
 
@@ -146,17 +163,20 @@ def _numbered_cases(frame: pd.DataFrame, numbers: Array, roles: Roles) -> tuple[
     return study, np.argsort(numbers)
 
 
-def _block(frame: pd.DataFrame, numbers: Array, roles: Roles, n_groups: int, model: int) -> Block:
+def _block(frame: pd.DataFrame, numbers: Array, roles: Roles, heaviest: Array, model: int) -> Block:
     study, order = _numbered_cases(frame, numbers, roles)
-    sizes = np.zeros(n_groups, dtype=np.intp)
+    sizes = np.zeros(len(heaviest), dtype=np.intp)
     sizes[numbers] = study.runs.group_sizes
-    return study.block(study.runs.rows(order)[0], Segments.of_sizes(sizes), model)
+    block = study.block(study.runs.rows(order)[0], Segments.of_sizes(sizes), model)
+    if block.weight is None:
+        return block
+    return block.replace(weight=block.weight / block.groups.spread(heaviest))
 
 
 def _reduce(plan: _Plan, job: Job, meta: pd.DataFrame, scheduler: Scheduler) -> list[Table]:
     n_groups, n_models, tables = len(plan.keys), len(plan.roles.pred), []
     for model in range(n_models if n_groups else 0):
-        read = partial(_block, roles=plan.roles, n_groups=n_groups, model=model)
+        read = partial(_block, roles=plan.roles, heaviest=plan.heaviest, model=model)
         blocks = [
             later(partial(read, numbers=numbers), each)
             for each, numbers in zip(plan.partitions, plan.numbers, strict=True)
@@ -193,16 +213,16 @@ def _run_bucket(
     return gathered.run(job, families)
 
 
-def _gather(plan: _Plan, job: Job, families: Families | None, scheduler: Scheduler) -> list[Table]:
+def _gather(
+    plan: _Plan, job: Job, families: Families | None, scheduler: Scheduler, limit: GatherLimit
+) -> list[Table]:
     n_groups, n_models = len(plan.keys), len(plan.roles.pred)
     # Groups that are set against each other must meet on one worker.
     unit = np.arange(n_groups) if families is None else families.ids[::n_models]
     sizes = np.bincount(unit, plan.sizes).astype(np.int64)
     reason = "Ranks, curves, censoring, comparisons and resampling gather each group on one worker"
-    check_gather(int(sizes.max(initial=0)), scheduler.memory, reason)
-    target = min(
-        max(_BUCKET_ROWS, sizes.sum() // 64), most_gathered_rows(scheduler.memory) // 4 + 1
-    )
+    limit.check(int(sizes.max(initial=0)), scheduler.memory, reason)
+    target = min(max(_BUCKET_ROWS, sizes.sum() // 64), limit.rows(scheduler.memory) // 4 + 1)
     alone = np.where(
         sizes > target, -1 - np.arange(len(sizes)), (np.cumsum(sizes) - sizes) // target
     )

@@ -7,16 +7,19 @@ from functools import reduce
 import numpy as np
 
 from calibframe.containers.audit import Audit
+from calibframe.containers.habits import signs_of_blanks, signs_of_frequencies
 from calibframe.containers.labels import combine, encode, key_hashes, label_hashes
-from calibframe.containers.outcomes import read_outcomes
-from calibframe.containers.values import Column, numbers
-from calibframe.core.arrays import Array
+from calibframe.containers.outcomes import is_labelled, read_outcomes
+from calibframe.containers.values import Column, in_days, numbers
+from calibframe.core.arrays import Array, around
 from calibframe.core.cases import Cases
 from calibframe.core.roles import Roles
 from calibframe.core.study import Study
 
 # Twice the spacing of 32-bit floats at 1.
 _ROUNDING = 2.5e-7
+# What pandas reads for 0 in a SAS transport file.
+_XPORT_ZERO = 16.0**-65
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,11 @@ def read_numbers(column: Column, role: str, name: Hashable, audit: Audit) -> Arr
     parsed = numbers(column)
     if parsed.unreadable is not None:
         audit.note("text", role, name, parsed.unreadable, column)
-    return parsed.values
+    values = parsed.values
+    if values.dtype == float and not values.min(initial=1) > _XPORT_ZERO:
+        is_zero = values == _XPORT_ZERO
+        return np.where(is_zero, 0, values) if is_zero.any() else values
+    return values
 
 
 def read_predictions(column: Column, name: Hashable, audit: Audit) -> tuple[Array, Array | None]:
@@ -100,9 +107,11 @@ def read_cases(columns: Mapping[Hashable, Column], roles: Roles, portable: bool 
     if absent is None or not absent.any():
         return _read_present(columns, roles, portable, sizes, audit)
 
-    if roles.trials is not None:
+    if roles.trials is not None and not is_labelled(columns[roles.outcome], roles):
         events = numbers(columns[roles.outcome]).values
-        audit.note("excess", "outcome", roles.outcome, (sizes["count"] == 0) & (events > 0), events)
+        audit.note(
+            "excess", "outcome", roles.outcome, (sizes["count"] == 0) & (events > 0.5), events
+        )
     present = np.flatnonzero(~absent)
     columns = {name: columns[name].take(present) for name in roles.measured}
     inner = _read_present(
@@ -128,7 +137,15 @@ def _read_present(
 ) -> Reading:
     n_rows = len(columns[roles.outcome])
     read = [read_predictions(columns[name], name, audit) for name in roles.pred]
-    outcome_gaps = _read_outcome(columns, roles, arrays, audit)
+    is_counted = roles.trials is not None and not is_labelled(columns[roles.outcome], roles)
+    if is_counted:
+        arrays["y"] = events = _read_counts(columns[roles.outcome], "outcome", roles.outcome, audit)
+        audit.note("excess", "outcome", roles.outcome, events > arrays["count"], events)
+        with np.errstate(all="ignore"):
+            audit.evidence.update(signs_of_frequencies(events, arrays["count"], read[0][0]))
+        outcome_gaps = [_gaps(events)]
+    else:
+        outcome_gaps = _read_outcome(columns, roles, arrays, audit, _any(*(g for _, g in read)))
     measured_gaps = [*outcome_gaps, *(gaps for _, gaps in read)]
     design_gaps = [
         (role, name, _gaps(arrays[key]))
@@ -162,38 +179,46 @@ def _read_present(
             hidden = np.nan_to_num(arrays["count"][left_out], nan=1)
         source = np.flatnonzero(~missing)
         cases = cases.take(source)
-    if roles.trials is not None:
+    if is_counted:
         cases, rows = _by_class(cases)
         source = rows if source is None else source[rows]
     return Reading(cases, audit, source, left_out, hidden, is_blank)
 
 
 def _read_outcome(
-    columns: Mapping[Hashable, Column], roles: Roles, arrays: dict[str, Array], audit: Audit
+    columns: Mapping[Hashable, Column],
+    roles: Roles,
+    arrays: dict[str, Array],
+    audit: Audit,
+    no_pred: Array | None,
 ) -> list[Array | None]:
     """Add ``y`` and any follow-up to ``arrays``; return each column's missing rows."""
-    if roles.trials is not None:
-        arrays["y"] = events = _read_counts(columns[roles.outcome], "outcome", roles.outcome, audit)
-        audit.note("excess", "outcome", roles.outcome, events > arrays["count"], events)
-        return [_gaps(events)]
     outcomes = read_outcomes(columns[roles.outcome], roles)
     audit.labels, arrays["y"] = outcomes.labels, outcomes.is_event
-    if roles.time is None or roles.horizon is None:
-        return [outcomes.is_missing]
-    time = read_numbers(columns[roles.time], "time", roles.time, audit)
+    ended, no_time = outcomes.is_event, None
+    if outcomes.is_competing is not None:
+        ended = ended | outcomes.is_competing
+    if roles.time is not None:
+        time = _read_time(columns[roles.time], roles, audit)
+        arrays["y"] = outcomes.is_event & (time <= roles.follow_up)
+        arrays["lost"] = (time < roles.follow_up) & ~ended
+        arrays["time"], no_time = np.minimum(time, roles.follow_up), _gaps(time)
+    n_ended = int(np.count_nonzero(ended))
+    audit.evidence.update(ended=n_ended, others=outcomes.labels.total() - n_ended)
+    if outcomes.is_missing is not None or no_time is not None:
+        audit.evidence.update(signs_of_blanks(ended, outcomes.is_missing, no_time, no_pred))
+    return [outcomes.is_missing, *[no_time] * (roles.time is not None)]
+
+
+def _read_time(column: Column, roles: Roles, audit: Audit) -> Array:
+    """Follow-up in the horizon's unit. A time that misses it by rounding alone equals it."""
+    days, horizon = in_days(column), roles.follow_up
+    time = read_numbers(column, "time", roles.time, audit) if days is None else days
+    if (days is not None) != roles.is_horizon_a_duration:
+        audit.note("unit", "time", roles.time, ~np.isnan(time), time)
     audit.note("time", "time", roles.time, time < 0, time)
-    ended = (
-        outcomes.is_event
-        if outcomes.is_competing is None
-        else outcomes.is_event | outcomes.is_competing
-    )
-    # A Python float is compared in the column's own precision.
-    horizon = float(roles.horizon)
-    early = time < horizon
-    arrays["y"] = outcomes.is_event & (time <= horizon)
-    arrays["lost"] = early & ~ended
-    arrays["time"] = np.minimum(time, horizon, dtype=np.float64)
-    return [outcomes.is_missing, _gaps(time)]
+    low, high = around(np.float64(horizon), time.dtype if time.dtype.kind == "f" else float)
+    return np.where((time >= low) & (time <= high), horizon, time.astype(float, copy=False))
 
 
 def _portable_clusters(columns: Mapping[Hashable, Column], roles: Roles) -> Array:

@@ -12,6 +12,8 @@ Rows: TypeAlias = Array | slice
 
 # Large enough that threads seldom wait for the interpreter, small enough to stay in cache.
 BLOCK_ROWS = 1 << 18
+# The relative error that a few steps of arithmetic can leave, as in 1 - 0.999.
+_ROUNDING = 1e-12
 
 
 def times(values: Array, factor: Array | None) -> Array:
@@ -49,6 +51,13 @@ def expit(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 
 
+def around(cut_offs: Any, precision: Any = float) -> tuple[Array, Array]:
+    """The least and greatest numbers that equal each cut-off but for rounding in this precision."""
+    given = cut_offs.astype(precision).astype(float)
+    slack = np.abs(given) * max(float(np.finfo(precision).eps), _ROUNDING)
+    return given - slack, given + slack
+
+
 def is_sorted(values: Array) -> bool:
     return not np.count_nonzero(values[1:] < values[:-1])
 
@@ -58,6 +67,13 @@ def changes(values: Array) -> Array:
     first = np.empty(len(values), dtype=bool)
     first[:1] = True
     np.not_equal(values[1:], values[:-1], out=first[1:])
+    return first
+
+
+def rises(ordered: Array) -> Array:
+    """Mark the first of each run of sorted values that are equal but for rounding."""
+    first = np.ones(len(ordered), dtype=bool)
+    np.greater(ordered[1:], ordered[:-1] * (1 + _ROUNDING), out=first[1:])
     return first
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from calibframe.core.arrays import Array, changes, constant, gather, product, times
+from calibframe.core.arrays import Array, around, changes, constant, gather, product, times
 from calibframe.core.cached import cached
 from calibframe.core.censoring import Censoring
 from calibframe.core.segments import Segments, sort_keys
@@ -23,6 +23,8 @@ class Settings:
     confidence: float = 0.95
     clip: float | None = None
     horizon: float | None = None
+    #: Whether ``vcov="auto"`` may replace a textbook result that is known to fail.
+    is_guarded: bool = False
     weighted: bool = False
     clustered: bool = False
     #: The float type that the predictions arrived in.
@@ -41,6 +43,10 @@ class Settings:
     def plain(self) -> bool:
         """Whether rows with the same prediction and outcome are interchangeable."""
         return not (self.weighted or self.clustered or self.censored)
+
+    def around(self, cut_offs: Array) -> tuple[Array, Array]:
+        """The least and greatest predictions that count as lying on each cut-off."""
+        return around(cut_offs, self.precision)
 
     def as_given(self, values: Array) -> Array:
         """Round cut-offs as the predictions were rounded, so that 0.3 equals 0.3."""

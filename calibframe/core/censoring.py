@@ -31,8 +31,7 @@ class Censoring:
         self._per_staying = 1 / np.maximum(staying, 1e-300)
         self._hazard = leaving / np.maximum(staying + leaving, 1e-300)
         self._exposure = self._spells.cumsum(np.log1p(leaving * self._per_staying))
-        # The slack is for times that were stored in single precision.
-        followed = (groups.max(time) >= horizon * (1 - 1e-7)) | (self._spells.sizes == 1)
+        followed = (groups.max(time) >= horizon) | (self._spells.sizes == 1)
         known = np.exp(self._exposure) * self._spells.spread(followed)
         #: Zero for the lost, and for all of a group in which nobody reached the horizon.
         self.weights = self._by_row(known, np.zeros(len(known)))

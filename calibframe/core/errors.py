@@ -4,10 +4,17 @@ import difflib
 import inspect
 import numbers
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
+from calibframe.core.aliases import NOT_OFFERED, own_name, plain
+
 _PACKAGE = str(Path(__file__).parents[1])
+_handler: ContextVar[Callable[[str], object] | None] = ContextVar("handler", default=None)
+# Short names of different statistics look alike, so only a slip of the keyboard is corrected.
+_SLIP = 0.85
 
 
 class CalibrationError(ValueError):
@@ -18,8 +25,21 @@ class CalibrationWarning(UserWarning):
     """The result stands, but something in the data deserves a look."""
 
 
+@contextmanager
+def warnings_to(handler: Callable[[str], object]) -> Iterator[None]:
+    """Send this context's warnings to a handler. Python's own filters are shared by all threads."""
+    token = _handler.set(handler)
+    try:
+        yield
+    finally:
+        _handler.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a warning that points at the caller's own line."""
+    if (handler := _handler.get()) is not None:
+        handler(message)
+        return
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
@@ -32,19 +52,17 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
-def suggestion(name: object, known: Iterable[object]) -> str:
+def suggestion(name: object, known: Iterable[object], likeness: float = 0.6) -> str:
     """Point to the nearest known name, if one is near."""
     folded = {str(each).strip().casefold(): each for each in known}
-    close = difflib.get_close_matches(str(name).strip().casefold(), folded, n=1)
+    close = difflib.get_close_matches(str(name).strip().casefold(), folded, 1, likeness)
     return f" Did you mean {folded[close[0]]!r}?" if close else ""
 
 
 def check_choice(parameter: str, value: object, choices: Collection[object]) -> None:
     if not any(isinstance(value, type(each)) and value == each for each in choices):
-        raise CalibrationError(
-            f"{parameter}={value!r} is not one of {listing(choices, 40)}."
-            + suggestion(value, choices)
-        )
+        hint = NOT_OFFERED.get(plain(value)) or suggestion(own_name(value), choices, _SLIP)
+        raise CalibrationError(f"{parameter}={value!r} is not one of {listing(choices, 40)}.{hint}")
 
 
 def check_count(parameter: str, value: object, least: int, most: int) -> int:

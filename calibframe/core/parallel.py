@@ -2,12 +2,15 @@
 
 import contextvars
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,9 +29,7 @@ _serial = contextvars.ContextVar("serial", default=False)
 _progress: contextvars.ContextVar["_Progress | None"] = contextvars.ContextVar(
     "progress", default=None
 )
-_cancelled: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar(
-    "cancelled", default=None
-)
+_is_cancelled = contextvars.ContextVar[Callable[[], bool]]("is_cancelled", default=lambda: False)
 
 
 def set_threads(n: int | None) -> None:
@@ -56,16 +57,6 @@ def _pool(size: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix="calibframe")
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Free one large, untouched array, as any big NumPy expression would.
-
-    glibc then keeps a block's memory for the next block instead of returning it to the system,
-    which would cost a third of the time in page faults.
-    """
-    np.empty(31 << 20, dtype=np.uint8)
-
-
 @contextmanager
 def serial() -> Iterator[None]:
     """Stay on this thread, as a task should when something else does the scheduling."""
@@ -78,25 +69,35 @@ def serial() -> Iterator[None]:
         _serial.reset(token)
 
 
+@contextmanager
+def stopping_when(is_cancelled: Callable[[], bool]) -> Iterator[None]:
+    """Make ``advance`` raise KeyboardInterrupt once nobody waits for the work inside."""
+    token = _is_cancelled.set(is_cancelled)
+    try:
+        yield
+    finally:
+        _is_cancelled.reset(token)
+
+
 def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     """Map on the thread pool, in order. Nested calls run on their own thread."""
-    _keep_freed_memory()
     if len(items) < 2 or _serial.get() or n_threads() == 1:
         with np.errstate(all="ignore"):
             return [function(item) for item in items]
     cancelled = threading.Event()
 
     def task(item: T) -> U:
-        _cancelled.set(cancelled)
-        with serial():
+        with serial(), stopping_when(cancelled.is_set):
             return function(item)
 
     pool = _pool(n_threads(), os.getpid())
     futures = []
     try:
-        for item in items:
-            futures.append(pool.submit(contextvars.copy_context().run, task, item))
-        return [future.result() for future in futures]
+        # Once the main thread has ended a pool takes no more work, which is then done here.
+        with suppress(RuntimeError):
+            for item in items:
+                futures.append(pool.submit(contextvars.copy_context().run, task, item))
+        return [*(future.result() for future in futures), *map(task, items[len(futures) :])]
     except BaseException:
         cancelled.set()
         for future in futures:
@@ -104,11 +105,22 @@ def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
         raise
 
 
+def _new_bar(percent: int) -> Any:
+    """A widget in a notebook that can show one, and otherwise a line of text."""
+    has_widgets = "ipykernel" in sys.modules and find_spec("ipywidgets") is not None
+    usual = import_module("tqdm.auto" if has_widgets else "tqdm").tqdm
+    # tqdm's own lock would fix the process's start method for multiprocessing.
+    bar: Any = type("Bar", (usual,), {"monitor_interval": 0})
+    bar.set_lock(threading.RLock())
+    layout = "calibframe {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    return bar(total=100, initial=percent, leave=False, miniters=0, bar_format=layout)
+
+
 class _Progress:
     """A bar that is only made once the work has proved slow."""
 
     def __init__(self, total: float, visible: bool) -> None:
-        self._total, self._visible, self._done = total, visible, 0.0
+        self._total, self._visible, self._done = total, visible and sys.stderr is not None, 0.0
         self._started = time.monotonic()
         self._lock = threading.Lock()
         self._bar: Any = None
@@ -120,12 +132,7 @@ class _Progress:
                 return
             percent = min(100, round(100 * self._done / max(self._total, 1)))
             if self._bar is None:
-                from tqdm import tqdm
-
-                layout = "calibframe {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-                self._bar = tqdm(
-                    total=100, initial=percent, leave=False, miniters=0, bar_format=layout
-                )
+                self._bar = _new_bar(percent)
             self._bar.update(percent - self._bar.n)
 
     def close(self) -> None:
@@ -157,7 +164,7 @@ def hidden(hide: bool = True) -> AbstractContextManager[None]:
 
 def advance(amount: float) -> None:
     """Record finished work, and stop here if the caller was interrupted."""
-    if (cancelled := _cancelled.get()) is not None and cancelled.is_set():
+    if _is_cancelled.get()():
         raise KeyboardInterrupt
     if (progress := _progress.get()) is not None:
         progress.advance(amount)

@@ -4,7 +4,10 @@ import dataclasses
 import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
+
+import numpy as np
 
 from calibframe.core.errors import (
     CalibrationError,
@@ -15,6 +18,7 @@ from calibframe.core.errors import (
 )
 
 Names: TypeAlias = Hashable | Iterable[Hashable]
+Horizon: TypeAlias = float | timedelta | np.timedelta64
 Vcov: TypeAlias = Literal["auto", "model", "sandwich", "jackknife"]
 
 MODEL = "model"
@@ -32,7 +36,7 @@ class RoleArguments(TypedDict, total=False):
     trials: Hashable
     event: object
     time: Hashable
-    horizon: float | None
+    horizon: Horizon | None
     competing: object
     clip: float | None
     vcov: Vcov
@@ -72,7 +76,7 @@ class Roles:
     trials: Hashable = None
     event: object = None
     time: Hashable = None
-    horizon: float | None = None
+    horizon: Horizon | None = None
     competing: tuple[object, ...] = ()
     clip: float | None = None
     vcov: Vcov = "auto"
@@ -81,6 +85,8 @@ class Roles:
     progress: bool = True
     # A list of predictions adds the key `model`, even a list of one.
     has_models: bool = False
+    #: The labels in ``event`` and ``competing`` that are also the names of columns.
+    labels_like_columns: tuple[object, ...] = ()
 
     def updated(self, given: RoleArguments) -> "Roles":
         """Return these roles with the given ones replaced."""
@@ -118,16 +124,36 @@ class Roles:
         elif self.horizon is None:
             raise CalibrationError("time= needs horizon=, the time that the risks refer to.")
         else:
-            check_between("horizon", self.horizon, 0, math.inf)
-        if self.trials is not None and (self.event is not None or self.time is not None):
+            check_between("horizon", self.follow_up, 0, math.inf)
+        if self.trials is not None and self.time is not None:
             raise CalibrationError(
-                "With trials= the outcome is a count of events, so event= and time= do not apply."
+                "time= needs one row for each subject, so it does not go with trials=. Repeat the "
+                "rows first: data.loc[data.index.repeat(data[<trials>])]."
             )
         if self.has_models and MODEL in self.by:
             raise CalibrationError(
                 "A list of predictions adds the key 'model', which by= also names. "
                 "Rename that column, for example .rename(columns={'model': 'model_'})."
             )
+
+    @property
+    def is_horizon_a_duration(self) -> bool:
+        return isinstance(self.horizon, timedelta | np.timedelta64)
+
+    @property
+    def follow_up(self) -> Any:
+        """The horizon as a number; in days, if it is a duration."""
+        horizon: Any = self.horizon
+        if isinstance(horizon, np.timedelta64) and np.datetime_data(horizon.dtype)[0] in "YM":
+            raise CalibrationError("horizon= must be in days or less, as months differ in length.")
+        if not self.is_horizon_a_duration:
+            return horizon
+        return float(np.timedelta64(horizon) / np.timedelta64(1, "D"))
+
+    @property
+    def horizon_in_words(self) -> str:
+        unit = " days" * self.is_horizon_a_duration
+        return f"{self.time} = {self.follow_up:g}{unit}"
 
     @property
     def keys(self) -> tuple[Hashable, ...]:

@@ -19,12 +19,23 @@ POOLED_FIELDS = (
     *("estimate", "se", "lower", "upper", "pi_lower", "pi_upper"),
     *("tau2", "i2", "n_groups", "n_excluded", "status"),
 )
-#: What is no key in a table of estimates or curves that a user hands back.
-ESTIMATE_OR_CURVE_COLUMNS = {
-    *("term", *ESTIMATE_FIELDS, *POOLED_FIELDS),
-    *("at", "predicted", "observed", "parameter", "smoother"),
-    *("simultaneous_lower", "simultaneous_upper"),
+_RISKS = ("predicted", "observed")
+#: What is no key in a table that a user hands back, by the column that its rows run along.
+RESULT_COLUMNS: dict[str | None, set[str]] = {
+    None: {*ESTIMATE_FIELDS, *_RISKS},
+    "term": {"reference", "term", *ESTIMATE_FIELDS, *POOLED_FIELDS, *_RISKS},
+    "at": {
+        *("at", "parameter", "smoother", "simultaneous_lower", "simultaneous_upper"),
+        *(*ESTIMATE_FIELDS, *POOLED_FIELDS, *_RISKS),
+    },
+    "share": {"at", "share", *ESTIMATE_FIELDS},
+    "threshold": {"threshold", "treat_all", *ESTIMATE_FIELDS},
+    "bin": {
+        *("bin", "left", "right", "difference", "binning", "event_share", "non_event_share"),
+        *(*ESTIMATE_FIELDS, *_RISKS),
+    },
 }
+
 #: The value of a term under perfect calibration, where that is known without the data.
 IDEALS = {"difference": 0, "oe_ratio": 1, "citl": 0, "intercept": 0, "slope": 1}
 _DTYPES: dict[str, Any] = {

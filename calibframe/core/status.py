@@ -15,6 +15,7 @@ NAMES = (
     "not_converged",
     "no_follow_up",
     "too_few_groups",
+    "too_few_subjects",
 )
 (
     OK,
@@ -27,6 +28,7 @@ NAMES = (
     NOT_CONVERGED,
     NO_FOLLOW_UP,
     TOO_FEW_GROUPS,
+    TOO_FEW_SUBJECTS,
 ) = np.arange(len(NAMES), dtype=np.int8)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from calibframe.core import status
 from calibframe.core.arrays import BLOCK_ROWS, Array, Rows, changes
 from calibframe.core.block import Block, Settings
 from calibframe.core.cached import cached
@@ -26,7 +27,8 @@ def settings_for(roles: Roles, precision: Any) -> Settings:
         vcov=roles.estimator,
         confidence=roles.confidence,
         clip=roles.clip,
-        horizon=roles.horizon,
+        horizon=roles.follow_up,
+        is_guarded=roles.vcov == "auto",
         weighted=roles.weights is not None,
         clustered=bool(roles.cluster),
         precision=precision,
@@ -68,7 +70,10 @@ class Study:
     def sample(self, chosen: Array, model: int, divide: bool = False) -> Sample:
         rows, groups = self.runs.rows(chosen)
         if divide:
-            blocks = self._divided(self._cases_of(rows, model))
+            cases = self._cases_of(rows, model)
+            if (weight := cases.columns.get("weight")) is not None:
+                cases = Cases(cases.columns | {"weight": weight / weight.max()}, cases.preds)
+            blocks = self._divided(cases)
         else:
             blocks = [_with_unit_weights(self.block(rows, groups, model))]
         seeds = None if self.seeds is None else self.seeds[chosen]
@@ -122,7 +127,7 @@ class Study:
 
         with tracking(costs[wanted].sum(), self.roles.progress), np.errstate(all="ignore"):
             tables = parallel_map(compute, shared) + [compute(task) for task in divided]
-        return Table.concat(tables, job.schema.fields)
+        return worded(Table.concat(tables, job.schema.fields), self.roles)
 
     def _rest(self, results: Array, families: Families) -> Sample:
         """For each result, the rows of the other groups in its family."""
@@ -154,6 +159,13 @@ class Study:
             n_missing=np.append(self.n_missing, 0),
             seeds=None if self.seeds is None else np.append(self.seeds, np.uint64(0)),
         )
+
+
+def worded(table: Table, roles: Roles) -> Table:
+    """Without clusters, an estimate that rests on one unit rests on one subject."""
+    if not roles.cluster and (codes := table.fields.get("status")) is not None:
+        codes[codes == status.ONE_CLUSTER] = status.TOO_FEW_SUBJECTS
+    return table
 
 
 def _spans(costs: Array) -> list[slice]:

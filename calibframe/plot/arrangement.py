@@ -9,7 +9,7 @@ import pandas as pd
 from calibframe.core.errors import CalibrationError, check_between, check_count, listing, suggestion
 from calibframe.core.roles import MODEL, as_tuple
 from calibframe.plot.tables import labels_of, n_distinct
-from calibframe.plot.wording import MISSING, label
+from calibframe.plot.wording import MISSING, label, labeller
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,9 +65,10 @@ class Channel:
         if is_number or isinstance(column.dtype, pd.CategoricalDtype):
             distinct = distinct.sort_values()
         values = distinct.tolist() + [None] * bool(column.isna().any())
+        shown = labeller(values)
         if order is not None:
             values = [_level_among(values, each) for each in as_tuple(order)]
-        levels = {label(each): each for each in values}
+        levels = {shown(each): each for each in values}
         if MISSING in levels:
             levels[MISSING] = MISSING
         return cls(tuple(keys), levels, labels_of(column), is_number)
@@ -81,7 +82,7 @@ class Channel:
 
 
 def _level_among(levels: list[Any], wanted: Any) -> Any:
-    for level in levels:
+    for level in [each for each in levels if (each == wanted) is True] + levels:
         if label(level) == label(wanted) or (level == wanted) is True:
             return level
     # A level that a filter has removed keeps its place, and so the others keep their colours.
@@ -142,7 +143,7 @@ def arrange(
     if options.get("ax") is not None:
         placed["hue"] += rest
         rest = []
-    elif MODEL in rest and not placed["hue"]:
+    elif MODEL in rest and not placed["hue"] and table[MODEL].nunique() <= MAX_COLOURS:
         placed["hue"] = [MODEL]
         n_facets = n_distinct(table, placed["row"] + placed["col"] + rest)
         if table[MODEL].nunique() <= most_overlaid or n_facets > MAX_FACETS:
@@ -162,11 +163,15 @@ def arrange(
                 f"{name}_order= needs one key in {name}=. To order the rows of a forest, sort "
                 "its table."
             )
-    channels = {
-        name: Channel.of(table, own, options.get(f"{name}_order")) for name, own in placed.items()
-    }
-    _check_limits(*(len(channels[name].levels) for name in CHANNELS))
-    return channels
+    given = {name: options.get(f"{name}_order") for name in CHANNELS}
+    orders = {name: as_tuple(order) for name, order in given.items() if order is not None}
+    _check_limits(
+        *(
+            len(orders[name]) if name in orders else n_distinct(table, placed[name])
+            for name in CHANNELS
+        )
+    )
+    return {name: Channel.of(table, own, orders.get(name)) for name, own in placed.items()}
 
 
 def _check_limits(n_rows: int, n_columns: int, n_colours: int) -> None:

@@ -5,7 +5,7 @@ It loads seaborn, so plots import it only when they are first drawn.
 
 import itertools
 import math
-import textwrap
+import threading
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,16 +19,16 @@ from matplotlib.font_manager import FontProperties
 
 from calibframe.core.errors import CalibrationError, listing
 from calibframe.plot.arrangement import CHANNELS, Channel, FacetOptions
-from calibframe.plot.grid import AS_TYPED, Grid, draw_legend
+from calibframe.plot.grid import Grid, draw_legend
+from calibframe.plot.lettering import LINE, Lettering
 from calibframe.plot.tables import labels_of
 
 # Okabe and Ito's colours, ordered so that neighbours differ in lightness too.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#6B6B6B")
 _MARKERS = "osD^vPX<>"
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
-# The average width of a character and the height of a line, as shares of the font size.
-_CHARACTER = 0.56
-_LINE = 1.25
+# pyplot numbers its figures, and seaborn swaps a setting, without regard for other threads.
+_creating = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _palette(hue: Channel, given: Any) -> list[Any]:
         raise CalibrationError(f"palette={given!r} is no palette or list of colours.") from None
 
 
-def _points(setting: str) -> float:
+def points(setting: str) -> float:
     sizes: Any = mpl.rcParams
     return FontProperties(size=sizes[setting]).get_size_in_points()
 
@@ -81,15 +81,17 @@ class Canvas:
         keys: Sequence[Hashable],
         channels: dict[str, Channel],
         options: FacetOptions,
+        lettering: Lettering | None = None,
         **defaults: Any,
     ) -> None:
         self._channels, self._grid = channels, None
+        self.lettering, self._titles = lettering or Lettering(), dict[Axes, str]()
         row, col, hue = (channels[name] for name in CHANNELS)
         self._needs_legend = bool(set(hue.keys) - {*row.keys, *col.keys})
         self._colours = _palette(hue, options.get("palette"))
         self.ink, self.paper = mpl.rcParams["text.color"], mpl.rcParams["axes.facecolor"]
         #: A font size for notes, in points.
-        self.small = 0.8 * _points("xtick.labelsize")
+        self.small = 0.8 * points("xtick.labelsize")
         self.keys = list(dict.fromkeys([*keys, *row.keys, *col.keys, *hue.keys]))
         places = list(itertools.product(row.levels, col.levels))
         if (ax := options.get("ax")) is not None:
@@ -97,7 +99,6 @@ class Canvas:
         else:
             self._grid = self._make_grid(table, defaults, options)
             self.axes = list(self._grid.axes.flat)
-            self._grid.lay_out_roughly()
             for ax, levels in zip(self.axes, places, strict=True):
                 parts = [each.title(level) for each, level in zip((row, col), levels, strict=True)]
                 self.set_title(ax, " | ".join(filter(None, parts)))
@@ -140,8 +141,8 @@ class Canvas:
                 arguments |= {name: channel.name, f"{name}_order": list(channel.levels.values())}
         # A figure of one panel has room to be larger, and larger type needs more.
         usual = defaults.get("height", 4.2 if len(row.levels) * n_columns == 1 else 3.0)
-        height = given.get("height") or usual * max(_points("xtick.labelsize") / 10, 1)
-        with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
+        height = given.get("height") or usual * max(points("xtick.labelsize") / 10, 1)
+        with _creating:
             return Grid(
                 data,
                 col_wrap=min(wrap, n_columns) if wrap and col.keys else None,
@@ -153,35 +154,32 @@ class Canvas:
                 **arguments,
             )
 
-    def _wrapped(self, text: str, inches: float, size: float) -> str:
-        width = max(int(inches * 72 / (_CHARACTER * size)), 12)
-        return "\n".join(
-            textwrap.fill(line, width, break_on_hyphens=False) for line in text.split("\n")
-        )
-
     def set_title(self, ax: Axes, text: str) -> None:
-        size = _points("axes.labelsize")
-        spec = ax.get_subplotspec()
-        if self._grid is not None and spec is not None:
+        if self._grid is not None and (spec := ax.get_subplotspec()) is not None:
             inches = self._grid.figure.get_figwidth() / spec.get_gridspec().ncols
-            # A fixed y spares matplotlib from measuring the axes at every draw.
-            ax.set_title(self._wrapped(text, 0.9 * inches, size), size=size, y=1.0, **AS_TYPED)
+            self._titles[ax] = self.lettering.wrapped(text, 0.85 * inches, points("axes.labelsize"))
+            self._write_title(ax, self._titles[ax])
+
+    def _write_title(self, ax: Axes, text: str, **style: Any) -> None:
+        # A fixed y spares matplotlib from measuring the axes at every draw.
+        size = points("axes.labelsize") if text.strip() else 1
+        ax.set_title(text, size=size, y=1.0, **self.lettering.style(text), **style)
 
     def extent(self, lines: Sequence[str]) -> tuple[float, float]:
-        """About how much of a panel's width and height a note takes."""
-        ax = self.axes[0]
-        width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi / self.small
-        return _CHARACTER * max(map(len, lines)) / width, _LINE * len(lines) / height
+        """How much of a panel's width and height a note takes."""
+        width, height = np.array(self.axes[0].bbox.size) / self.axes[0].figure.dpi
+        inches = self.lettering.width("\n".join(lines), self.small)
+        return inches / width, LINE * self.small * len(lines) / 72 / height
 
     def make_headroom(self, n_lines: int) -> None:
         """Leave room for a note between each panel and its title."""
-        points = _LINE * self.small * n_lines
+        room = LINE * self.small * n_lines
         for ax in self.axes:
             # The layout makes no room for a title that is empty.
-            size = ax.title.get_fontsize() if ax.get_title() else 1
-            ax.set_title(ax.get_title() or " ", size=size, y=1.0, pad=points + 7, **AS_TYPED)
+            title = self._titles.get(ax) or ax.get_title(mpl.rcParams["axes.titlelocation"])
+            self._write_title(ax, title or " ", pad=room + 7)
         if self._grid is not None:
-            self._grid.headroom = points
+            self._grid.headroom = room
 
     def note(self, ax: Axes, text: str, x: float = 0.5, y: float = 0.5, **style: Any) -> Any:
         """Small text, by default in the middle of a panel."""
@@ -191,7 +189,7 @@ class Canvas:
             "transform": ax.transAxes,
             "size": self.small,
         }
-        return ax.text(x, y, text, in_layout=False, **AS_TYPED, **usual | style)
+        return ax.text(x, y, text, in_layout=False, **self.lettering.style(text), **usual | style)
 
     def finish(
         self,
@@ -214,41 +212,52 @@ class Canvas:
         for ax, own in self.panels:
             if not own:
                 self.note(ax, "no rows")
-        if self._grid is None:
-            return self._finish_axes(x_label, y_label, text, entries)
+        x_label, y_label = map(self.lettering.legible, (x_label, y_label))
+        finish = self._finish_axes if self._grid is None else self._finish_grid
+        result = finish(x_label, y_label, text, entries)
+        self.lettering.warn_of_unknown()
+        return result
 
-        figure = self._grid.figure
+    def _finish_grid(self, x_label: str, y_label: str, text: str, entries: list[Any]) -> Grid:
+        assert self._grid is not None
+        figure, lettering = self._grid.figure, self.lettering
         self._grid.set_axis_labels(x_label, y_label)
         for ax in self.axes:
             # These two are the user's to replace, perhaps with mathematics.
             for each in (ax.xaxis.label, ax.yaxis.label):
-                each.set_parse_math("$" not in each.get_text() and mpl.rcParams["text.parse_math"])
-        caption_text, inches, size = None, figure.get_figwidth(), 1.15 * self.small
-        entries = [(self._wrapped(name, inches - 1, size), style) for name, style in entries]
-        longest = max((len(line) for name, _ in entries for line in name.split("\n")), default=0)
-        columns = max(
-            min(int(inches * 72 / (size * (_CHARACTER * longest + 5.5))), len(entries)), 1
-        )
+                if "$" in each.get_text() or not each.get_text().isascii():
+                    each.set(**lettering.style(each.get_text()))
+        caption, inches, size = None, figure.get_figwidth(), 1.15 * self.small
+        if entries:
+            entries = [
+                (lettering.wrapped(name, inches - 1, size), style) for name, style in entries
+            ]
+            widest = max(lettering.width(name, size) for name, _ in entries) + 5.5 * size / 72
+            columns = max(min(int(inches / widest), len(entries)), 1)
+            draw_legend(
+                figure, entries, lettering, loc="upper center", ncols=columns, fontsize=size
+            )
         if text:
-            text = self._wrapped(text, inches - 0.2, self.small)
+            text = lettering.wrapped(text, inches - 0.2, self.small)
             corner = {"transform": figure.dpi_scale_trans, "va": "bottom", "size": self.small}
-            caption_text = figure.text(0.1, 0.06, text, **corner, **AS_TYPED)
-        self._grid.lay_out(entries, caption_text, ncols=columns, fontsize=size)
+            caption = figure.text(0.1, 0.06, text, **corner, **lettering.style(text))
+        more_lines = max(each.count("\n") for each in self._titles.values())
+        self._grid.lay_out(entries, caption, more_lines * LINE * points("axes.labelsize") / 72)
         return self._grid
 
     def _finish_axes(self, x_label: str, y_label: str, text: str, entries: list[Any]) -> Axes:
-        (ax,) = self.axes
-        ax.set_xlabel(x_label, **AS_TYPED)
-        ax.set_ylabel(y_label, **AS_TYPED)
+        (ax,), lettering = self.axes, self.lettering
+        ax.set_xlabel(x_label, **lettering.style(x_label))
+        ax.set_ylabel(y_label, **lettering.style(y_label))
         inches = ax.bbox.width / ax.figure.dpi
         if entries:
             entries = [
-                (self._wrapped(name, inches / 2, self.small), style) for name, style in entries
+                (lettering.wrapped(name, inches / 2, self.small), style) for name, style in entries
             ]
-            draw_legend(ax, entries, fontsize=self.small, loc="best")
+            draw_legend(ax, entries, lettering, fontsize=self.small, loc="best")
         if text:
-            text = self._wrapped(text, inches, self.small)
-            self._make_room_below(ax, _LINE * self.small * (text.count("\n") + 1) + 4)
+            text = lettering.wrapped(text, inches, self.small)
+            self._make_room_below(ax, LINE * self.small * (text.count("\n") + 1) + 4)
             ax.annotate(
                 text,
                 (0, 0),
@@ -257,16 +266,16 @@ class Canvas:
                 textcoords="offset points",
                 va="top",
                 size=self.small,
-                **AS_TYPED,
+                **lettering.style(text),
             )
         return ax
 
     @staticmethod
-    def _make_room_below(ax: Axes, points: float) -> None:
+    def _make_room_below(ax: Axes, depth: float) -> None:
         """Shorten the user's axes, unless their figure lays itself out."""
         figure: Any = ax.figure
         if figure.figure.get_layout_engine() is None:
             left, bottom, width, height = ax.get_position().bounds
-            room = min(points / 72 * figure.dpi / figure.bbox.height, height / 3)
+            room = min(depth / 72 * figure.dpi / figure.bbox.height, height / 3)
             ax.set_position((left, bottom + room, width, height - room))
             ax.set_in_layout(True)

@@ -49,6 +49,6 @@ def describe(
     if "distribution" in tables:
         notes.append("Histogram: events up, non-events down.")
         notes.append(off_axis_note(tables["distribution"], axis))
-    if "summary" in tables:
+    if "citl" in tables.get("summary", ()):
         notes.append("CITL: calibration-in-the-large.")
     return notes

@@ -14,7 +14,7 @@ from calibframe.plot.arrangement import Channel, FacetOptions, arrange
 from calibframe.plot.caption import describe
 from calibframe.plot.lines import draw_band
 from calibframe.plot.risk_axis import RiskAxis, ScaleName
-from calibframe.plot.tables import Layer, check_layer, keys_of, read
+from calibframe.plot.tables import Layer, check_layer, keys_of, read, terms_in
 from calibframe.plot.wording import reason
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ def reliability(
         axis.apply(ax, "x")
         axis.apply(ax, "y", room)
     if "summary" in layers:
-        box.draw_boxes(canvas, layers["summary"], tops)
+        box.draw_boxes(canvas, layers["summary"], terms_in(tables["summary"]), tops)
     notes = describe(tables, axis, intervals, band, confidence) if caption else []
     marks_shown = ["line"] * ("curve" in tables) + ["marker"] * (
         "bins" in tables or "summary" in tables

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 600
 _MOST_STEPS = 15
+_NAME_INCHES = 2.6
 _PLACE = "_place"
 
 
@@ -81,17 +82,26 @@ def _along(frame: pd.DataFrame, keys: Sequence[Hashable], options: FacetOptions)
     return rest or left_over(frame, keys, placed.values()) or list(keys[:1])
 
 
-def _forest_size(
-    names: list[str], n_colours: int, n_columns: int, options: FacetOptions
-) -> dict[str, Any]:
-    if len(names) * n_colours > MAX_ROWS:
+def _check_rows(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
         raise CalibrationError(
-            f"The forest would have {len(names) * n_colours:,} rows, and the limit is {MAX_ROWS}. "
+            f"The forest would have {n_rows:,} rows, and the limit is {MAX_ROWS}. "
             "Filter the table first, or pool the groups."
         )
-    height = options.get("height") or 1 + len(names) * (0.1 + 0.11 * n_colours)
-    width = 2.4 + 0.08 * max(map(len, names)) / n_columns
-    return {"sharex": False, "sharey": True, "height": height, "aspect": width / height}
+
+
+def _forest_size(
+    names: list[str], inches: float, n_colours: int, n_columns: int, options: FacetOptions
+) -> dict[str, Any]:
+    """``inches`` is the width of the names."""
+    n_lines = max(each.count("\n") for each in names) + 1
+    height = options.get("height") or 1 + len(names) * max(0.1 + 0.11 * n_colours, 0.18 * n_lines)
+    return {
+        "sharex": False,
+        "sharey": True,
+        "height": height,
+        "aspect": (2.4 + inches / n_columns) / height,
+    }
 
 
 def _with_term_placed(frame: pd.DataFrame, options: FacetOptions) -> FacetOptions:
@@ -116,6 +126,27 @@ def _title(series: "Series", channels: dict[str, Channel]) -> str:
     return f"{term_name(series.labels['term'])}\n{others}".strip()
 
 
+def arranged(
+    frame: pd.DataFrame, options: FacetOptions, over: Names, profile: bool | None, is_pooled: bool
+) -> tuple[list[Hashable], list[Hashable], FacetOptions, dict[str, Channel], bool, int]:
+    """The keys along the axis and the others; where those go; if it is a profile; its colours."""
+    keys = keys_of(frame, "term")
+    along = _along(frame, keys, options) if over is None else list(as_names("over", over))
+    for key in along:
+        check_choice("over", key, frame.columns.tolist())
+    can_profile = len(along) == 1 and _is_numeric(frame[along[0]]) and not is_pooled
+    if profile and not can_profile:
+        raise CalibrationError("A profile needs one numeric key in over=, and has no pooled row.")
+    is_profile = can_profile and (_is_quantity(frame[along[0]]) if profile is None else profile)
+    options = _with_term_placed(frame, options)
+    apart = ["term", *(key for key in keys if key not in along)]
+    channels = arrange(frame, apart, options, along)
+    n_colours = len(channels["hue"].levels) if set(channels["hue"].keys) - set(along) else 1
+    if not is_profile:
+        _check_rows((n_distinct(frame, along) + 2 * is_pooled) * n_colours)
+    return along, apart, options, channels, is_profile, n_colours
+
+
 def draw_terms(
     frame: pd.DataFrame,
     options: FacetOptions,
@@ -125,24 +156,15 @@ def draw_terms(
     caption: Iterable[str] = (),
     bars: bool = False,
 ) -> Any:
-    from calibframe.plot.canvas import Canvas
-    from calibframe.plot.grid import AS_TYPED
+    from calibframe.plot.canvas import Canvas, points
+    from calibframe.plot.lettering import Lettering
 
-    keys = keys_of(frame, "term")
-    along = _along(frame, keys, options) if over is None else list(as_names("over", over))
-    for key in along:
-        check_choice("over", key, frame.columns.tolist())
-    can_profile = len(along) == 1 and _is_numeric(frame[along[0]]) and pooled is None
-    if profile and not can_profile:
-        raise CalibrationError("A profile needs one numeric key in over=, and has no pooled row.")
-    is_profile = can_profile and (_is_quantity(frame[along[0]]) if profile is None else profile)
-    options, apart = (
-        _with_term_placed(frame, options),
-        ["term", *(key for key in keys if key not in along)],
+    along, apart, options, channels, is_profile, n_colours = arranged(
+        frame, options, over, profile, pooled is not None
     )
-    channels, groups = arrange(frame, apart, options, along), Channel.of(frame, along)
+    groups, lettering, type_size = Channel.of(frame, along), Lettering(), points("ytick.labelsize")
     names = [*groups.levels, *["Pooled", "New group"] * (pooled is not None)]
-    n_colours = len(channels["hue"].levels) if set(channels["hue"].keys) - set(along) else 1
+    names = [lettering.wrapped(each or "All", _NAME_INCHES, type_size) for each in names]
     if is_profile:
         places = frame[along[0]].to_numpy()
         step = np.ptp(places) * 0.06 / n_colours
@@ -152,8 +174,9 @@ def draw_terms(
             pd.Index(groups.levels).get_indexer(pd.Index(groups.of_row)),
             0.75 / n_colours,
         )
-        size = _forest_size(names, n_colours, len(channels["col"].levels), options)
-    canvas = Canvas(frame, apart, channels, options, most_columns=5, **size)
+        inches = lettering.width("\n".join(names), type_size)
+        size = _forest_size(names, inches, n_colours, len(channels["col"].levels), options)
+    canvas = Canvas(frame, apart, channels, options, lettering, most_columns=5, **size)
     layer = Layer(frame.assign(**{_PLACE: places}).sort_values(_PLACE), canvas.keys)
     summaries = None
     pooled_by_colour = pooled is not None and set(channels["hue"].keys) <= set(pooled)
@@ -186,7 +209,7 @@ def draw_terms(
         panel.frame(ideal)
         canvas.set_title(ax, _title(own[0], channels))
         if not is_profile:
-            ax.set_yticks(range(len(names)), [each or "All" for each in names], **AS_TYPED)
+            ax.set_yticks(range(len(names)), names, **lettering.style("".join(names)))
             ax.set_ylim(len(names) - 0.4, -0.6)
         elif places.dtype.kind in "iu" and np.diff(np.unique(places)).min() > np.ptp(places) / 8:
             ax.set_xticks(np.unique(places))

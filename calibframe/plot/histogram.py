@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from calibframe.plot.canvas import Series
 
 SHARES = ["event_share", "non_event_share"]
+MOST_OVERLAID = 3
 # A zoomed axis may leave out this share of the predictions at each end.
 _TAIL = 0.005
 
@@ -84,7 +85,7 @@ def distribution(
 
     frame = read_histogram(table)
     keys = keys_of(frame, "bin")
-    channels = arrange(frame, keys, options, most_overlaid=3)
+    channels = arrange(frame, keys, options, most_overlaid=MOST_OVERLAID)
     axis = RiskAxis.covering(scale, bulk(frame), limits)
     # A tiny group has tall bars, which would flatten all the others on a shared axis.
     canvas = Canvas(frame, keys, channels, options, aspect=1.25, sharey=False)

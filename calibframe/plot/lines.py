@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from calibframe.plot.canvas import Canvas
 
-_MOST_BANDS = 4
+MOST_BANDS = 4
 
 
 def draw_band(ax: "Axes", x: Any, lower: Any, upper: Any, colour: Any, alpha: float = 0.16) -> None:
@@ -24,13 +24,13 @@ def draw_band(ax: "Axes", x: Any, lower: Any, upper: Any, colour: Any, alpha: fl
 
 
 def _draw_lines(
-    frame: pd.DataFrame, item: str, x: str, options: FacetOptions, band: bool, **defaults: Any
+    frame: pd.DataFrame, x: str, options: FacetOptions, band: bool, **defaults: Any
 ) -> "tuple[Canvas, list[list[pd.DataFrame]]]":
     """A line for each series; also gives each panel's tables."""
     from calibframe.plot.canvas import Canvas
 
-    keys = keys_of(frame, item)
-    channels = arrange(frame, keys, options, most_overlaid=_MOST_BANDS)
+    keys = keys_of(frame, x)
+    channels = arrange(frame, keys, options, most_overlaid=MOST_BANDS)
     canvas = Canvas(frame, keys, channels, options, aspect=1.25, **defaults)
     layer, drawn = Layer(frame.sort_values(x), canvas.keys), []
     for ax, own in canvas.panels:
@@ -41,7 +41,7 @@ def _draw_lines(
                 at, estimate, lower, upper = (
                     np.r_[0, each] for each in (at, estimate, lower, upper)
                 )
-            if band and len(own) <= _MOST_BANDS:
+            if band and len(own) <= MOST_BANDS:
                 draw_band(ax, at, lower, upper, series.colour)
             ax.plot(at, estimate, marker=series.marker * (len(at) == 1), **series.line)
         problems = {reason(rows["status"].iloc[0]) for rows in tables if rows["lower"].isna().all()}
@@ -56,7 +56,7 @@ def _draw_lines(
 
 
 def _band_note(drawn: list[list[pd.DataFrame]], band: bool, confidence: float | None) -> str:
-    is_drawn = band and any(0 < len(tables) <= _MOST_BANDS for tables in drawn)
+    is_drawn = band and any(0 < len(tables) <= MOST_BANDS for tables in drawn)
     return f"Bands: pointwise {level(confidence)}confidence intervals." if is_drawn else ""
 
 
@@ -72,7 +72,7 @@ def net_benefit(
     ``confidence`` only labels the bands, since a table does not record its level.
     """
     frame = read(table, ["threshold", *ESTIMATE, "treat_all"], "net_benefit()")
-    canvas, drawn = _draw_lines(frame, "threshold", "threshold", options, band)
+    canvas, drawn = _draw_lines(frame, "threshold", options, band)
     references: dict[str, dict[str, Any]] = {
         "Treat all": {
             "color": canvas.ink,
@@ -109,7 +109,7 @@ def cumulative(
     ``confidence`` only labels the bands, since a table does not record its level.
     """
     frame = read(table, ["at", "share", *ESTIMATE], "cumulative()")
-    canvas, drawn = _draw_lines(frame, "at", "share", options, band, sharey=False)
+    canvas, drawn = _draw_lines(frame, "share", options, band, sharey=False)
     for ax in canvas.axes:
         ax.axhline(0, color=canvas.ink, linewidth=0.7)
         RiskAxis("linear", 0, 1).apply(ax, "x")

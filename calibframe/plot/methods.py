@@ -4,15 +4,17 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
+import pandas as pd
 
 from calibframe.containers.base import Source
 from calibframe.containers.names import check_names
 from calibframe.containers.results import as_frame
 from calibframe.containers.rowwise import column_names
 from calibframe.core.errors import CalibrationError, check_choice
-from calibframe.core.roles import MODEL, Names, as_names
+from calibframe.core.roles import MODEL, Names, as_names, as_tuple
+from calibframe.jobs.terms import COUNTS
 from calibframe.plot import box, diagram, estimates, histogram, lines, scores
-from calibframe.plot.arrangement import CHANNELS, FacetOptions
+from calibframe.plot.arrangement import CHANNELS, FacetOptions, arrange
 from calibframe.plot.risk_axis import ScaleName
 
 if TYPE_CHECKING:
@@ -46,11 +48,24 @@ class Plots:
         by = [*self._source.roles.by, *extra]
         return (self._calibration(by=by) if extra else self._calibration), keys + extra
 
+    @staticmethod
+    def _keys(cal: "Calibration[Any]", keys: list[Any]) -> tuple[pd.DataFrame, list[Any]]:
+        """A row for each group, with which too large a figure is refused before any real work."""
+        table = as_frame(cal._run(COUNTS))
+        keys = [key for key in table if key in keys]
+        return table[keys], keys
+
+    def _check_forest(
+        self, table: pd.DataFrame, terms: Any, options: FacetOptions, *arguments: Any
+    ) -> None:
+        rows = pd.concat(table.assign(term=term) for term in dict.fromkeys(as_tuple(terms) or [""]))
+        estimates.arranged(rows, options, *arguments)
+
     def _observed(self) -> str:
         roles = self._source.roles
         if roles.time is None:
             return "Observed proportion"
-        return f"Observed risk by {roles.time} = {roles.horizon:g}"
+        return f"Observed risk by {roles.horizon_in_words}"
 
     def reliability(
         self,
@@ -61,7 +76,7 @@ class Plots:
         bandwidth: float | None = None,
         kernel: "Kernel" = "triangular",
         distribution: bool = True,
-        summary: bool = True,
+        summary: "Terms | bool" = True,
         intervals: bool = True,
         band: bool = True,
         counts: bool = False,
@@ -73,23 +88,25 @@ class Plots:
         """Observed against predicted risk: bins, a smooth curve, a histogram and key numbers.
 
         ``None`` or ``False`` turns off ``bins``, ``curve``, the ``distribution`` or the
-        ``summary`` box. The other options are those of :func:`calibframe.plot.reliability`.
+        ``summary`` box, which also takes a list of terms.
+        The other options are those of :func:`calibframe.plot.reliability`.
         """
-        cal, _ = self._grouped(options)
+        cal, keys = self._grouped(options)
         has_bins = bins is not None and bins is not False
         if not (has_bins or curve):
             raise CalibrationError("With neither bins= nor curve= there is nothing to draw.")
+        arrange(*self._keys(cal, keys), options, most_overlaid=box.MOST_SERIES)
         binned = as_frame(cal.bins(bins, strategy) if bins is not None and has_bins else cal.bins())
-        # Refuse too many facets before the slower tables are computed.
-        diagram.arranged(binned, options)
-        smooth = None
+        smooth = numbers = None
+        if summary is not None and summary is not False:
+            numbers = cal.summary(box.TERMS if summary is True else summary)
         if curve:
             smooth = cal.curve("spline" if curve is True else curve, None, bandwidth, kernel)
         return diagram.reliability(
             binned if has_bins else smooth,
             curve=smooth,
             distribution=_histogram(cal, binned, scale) if distribution else None,
-            summary=cal.summary(box.TERMS) if summary else None,
+            summary=numbers,
             intervals=intervals,
             band=band,
             counts=counts,
@@ -123,6 +140,8 @@ class Plots:
         if pooled:
             placed = [MODEL, *map(options.get, CHANNELS)]
             over = as_names("over", over) or [key for key in keys if key not in placed]
+        self._check_forest(self._keys(cal, keys)[0], terms, options, over, profile, pooled)
+        if pooled:
             summary = cal.pool(over, terms, n_boot=n_boot, seed=seed)
         table = cal.metrics(terms, n_boot=n_boot, seed=seed)
         return estimates.forest(
@@ -145,7 +164,9 @@ class Plots:
     ) -> Any:
         """A score's isotonic components; see :func:`calibframe.plot.components`."""
         check_choice("score", score, ("brier", "log_loss"))
-        cal, _ = self._grouped(options)
+        cal, keys = self._grouped(options)
+        if kind == "bars" and options.get("ax") is None:
+            self._check_forest(self._keys(cal, keys)[0], range(4), options, None, False, False)
         table = (cal.brier if score == "brier" else cal.log_loss)(n_boot=n_boot, seed=seed)
         return scores.components(table, kind=kind, **options)
 
@@ -158,7 +179,8 @@ class Plots:
         **options: Unpack[FacetOptions],
     ) -> Any:
         """Histograms of the predictions for events and for non-events."""
-        cal, _ = self._grouped(options)
+        cal, keys = self._grouped(options)
+        arrange(*self._keys(cal, keys), options, most_overlaid=histogram.MOST_OVERLAID)
         table = (
             _histogram(cal, cal.bins(), scale) if bins is None else cal.distribution(bins, scale)
         )
@@ -172,7 +194,8 @@ class Plots:
         **options: Unpack[FacetOptions],
     ) -> Any:
         """Decision curves. The default thresholds span the range where the predictions lie."""
-        cal, _ = self._grouped(options)
+        cal, keys = self._grouped(options)
+        arrange(*self._keys(cal, keys), options, most_overlaid=lines.MOST_BANDS)
         if thresholds is None:
             reach = min(2 * as_frame(cal.bins())["predicted"].max(), 1)
             thresholds = np.arange(1, 100) / 100 * (reach if reach > 0 else 1)
@@ -181,7 +204,9 @@ class Plots:
 
     def cumulative(self, *, band: bool = True, **options: Unpack[FacetOptions]) -> Any:
         """Cumulative differences, which need neither bins nor a smoother."""
-        table = self._grouped(options)[0].cumulative()
+        cal, keys = self._grouped(options)
+        arrange(*self._keys(cal, keys), options, most_overlaid=lines.MOST_BANDS)
+        table = cal.cumulative()
         return lines.cumulative(table, band=band, confidence=self._confidence, **options)
 
 

@@ -1,6 +1,5 @@
 """The components of a score: side by side, or reliability against resolution."""
 
-import textwrap
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -58,7 +57,7 @@ def _scatter(frame: pd.DataFrame, score: str, options: FacetOptions) -> Any:
     if MODEL in named and len(named) > 1 and options.get("hue") is None:
         named.remove(MODEL)
     # Many labels need room.
-    size = {"height": 6.5} if n_distinct(frame, named) > 15 else {}
+    size: dict[str, Any] = {"height": 6.5} if n_distinct(frame, named) > 15 else {}
     channels = arrange(frame, keys, options, named)
     canvas = Canvas(frame, keys, channels, options, aspect=1.25, **size)
     layer = Layer(frame.assign(_name=Channel.of(frame, named).of_row), canvas.keys)
@@ -120,7 +119,6 @@ def _contours(canvas: "Canvas", ax: "Axes", uncertainty: float, right: float, to
 
 def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> None:
     """Put each name at the nearest free spot, with a leader line if that is far."""
-    from calibframe.plot.grid import AS_TYPED
 
     to_points = 72 / ax.figure.dpi
     centres, frame = ax.transData.transform(places) * to_points, ax.bbox.get_points() * to_points
@@ -129,9 +127,9 @@ def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> 
     directions = np.tile(np.column_stack([np.cos(angles), np.sin(angles)]), (12, 1))
     gaps = np.repeat(4.5 + 7.0 * np.arange(12), len(angles))
     for place, centre, name in zip(places, centres, names, strict=True):
-        lines = textwrap.wrap(name, 20) or [""]
-        width = (0.36 if name.isupper() else 0.3) * max(map(len, lines))
-        half = canvas.small * np.array([width, 0.65 * len(lines)])
+        text = canvas.lettering.wrapped(name, 1.3, canvas.small)
+        height = 0.65 * canvas.small * (text.count("\n") + 1)
+        half = np.array([36 * canvas.lettering.width(text, canvas.small) + 1, height])
         spots = centre + directions * gaps[:, None] + np.clip(1.5 * directions, -1, 1) * half
         hits = (np.abs(spots[:, None] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).sum(axis=1)
         outside = ((spots - half < frame[0]) | (spots + half > frame[1])).any(axis=1)
@@ -145,7 +143,7 @@ def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> 
             "shrinkB": 2,
         }
         ax.annotate(
-            "\n".join(lines),
+            text,
             tuple(place),
             tuple(spots[best] - centre),
             textcoords="offset points",
@@ -155,5 +153,5 @@ def _label_points(canvas: "Canvas", ax: "Axes", places: Array, names: Array) -> 
             bbox={"pad": 0, "facecolor": canvas.paper, "edgecolor": "none"},
             zorder=2.5 if gaps[best] > 5 else 2.6,
             arrowprops=leader if gaps[best] > 5 else None,
-            **AS_TYPED,
+            **canvas.lettering.style(text),
         )

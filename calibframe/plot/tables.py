@@ -9,15 +9,12 @@ import pandas as pd
 from calibframe.containers.names import named_columns
 from calibframe.containers.results import as_frame
 from calibframe.core.errors import CalibrationError, listing
-from calibframe.core.schema import ESTIMATE_OR_CURVE_COLUMNS
-from calibframe.plot.wording import label
+from calibframe.core.schema import (
+    RESULT_COLUMNS,
+)
+from calibframe.plot.wording import labeller
 
 ESTIMATE = ["estimate", "lower", "upper"]
-_NOT_KEYS = {
-    *ESTIMATE_OR_CURVE_COLUMNS,
-    *("bin", "left", "right", "difference", "binning", "event_share", "non_event_share"),
-    *("reference", "threshold", "treat_all", "share"),
-}
 
 
 def read(table: Any, needed: Iterable[str], source: str) -> pd.DataFrame:
@@ -38,10 +35,10 @@ def read(table: Any, needed: Iterable[str], source: str) -> pd.DataFrame:
 
 def keys_of(table: pd.DataFrame, item: str | None) -> list[Hashable]:
     """The leading columns, and any later ones that are needed to tell the rows apart."""
-    names = named_columns(table)
-    first_result = next((i for i, name in enumerate(names) if name in _NOT_KEYS), 0)
-    keys, items = names[:first_result], [] if item is None else [item]
-    later = [name for name in names[first_result:] if name not in _NOT_KEYS]
+    names, results = named_columns(table), RESULT_COLUMNS[item]
+    first_result = next((i for i, name in enumerate(names) if name in results), 0)
+    keys, items = names[:first_result], [] if item is None else ["at" if item == "share" else item]
+    later = [name for name in names[first_result:] if name not in results]
     for name in [*later, *(name for name in ("binning", "smoother") if name in names)]:
         distinct = n_distinct(table, keys + items)
         if distinct < len(table) and n_distinct(table, [*keys, *items, name]) > distinct:
@@ -52,6 +49,12 @@ def keys_of(table: pd.DataFrame, item: str | None) -> list[Hashable]:
             "tells them apart, for example with .assign(source=...) before concatenating."
         )
     return keys
+
+
+def terms_in(summary: pd.DataFrame) -> list[str]:
+    """The terms of a table from ``summary()``, in the order that they were asked for."""
+    names = [str(name).removesuffix("_lower") for name in summary if str(name).endswith("_lower")]
+    return [name for name in names if name in summary and f"{name}_upper" in summary]
 
 
 def check_layer(
@@ -76,7 +79,8 @@ def n_distinct(table: pd.DataFrame, names: Sequence[Hashable]) -> int:
 
 def labels_of(column: "pd.Series[Any]") -> list[str]:
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return list(np.array([label(each) for each in distinct.tolist()], dtype=object)[codes])
+    values = distinct.tolist()
+    return list(np.array(list(map(labeller(values), values)), dtype=object)[codes])
 
 
 class Layer:

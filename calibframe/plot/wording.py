@@ -1,6 +1,7 @@
 """Names of terms and statuses, and numbers, as a reader should see them."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -29,11 +30,25 @@ REASONS = {
     "not_converged": "no convergence",
     "no_follow_up": "no follow-up to horizon",
     "too_few_groups": "too few groups",
+    "too_few_subjects": "too few subjects",
 }
 
 
 def term_name(term: object) -> str:
     return _TERMS.get(str(term), str(term).replace("_", " ").capitalize())
+
+
+def short_name(term: str) -> str:
+    return {"oe_ratio": "O:E", "citl": "CITL", "slope": "slope", "intercept": "intercept"}.get(
+        term, term_name(term).removesuffix(" score")
+    )
+
+
+def decimals(term: str, value: float) -> int:
+    """Enough for two figures of a risk or a score, however rare the event."""
+    if term in ("oe_ratio", "citl", "intercept", "slope"):
+        return 2
+    return min(max(3, 1 - math.floor(math.log10(abs(value)))), 8) if 0 < abs(value) < 1 else 3
 
 
 def reason(status: object) -> str:
@@ -47,6 +62,12 @@ def label(value: Any) -> str:
     if isinstance(value, float) and float(f"{value:g}") == value:
         return f"{value:g}"
     return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+
+
+def labeller(values: Sequence[Any]) -> Callable[[Any], str]:
+    """``label``, with text in quotes where it would pass for another of these values."""
+    others = {label(each) for each in values if not isinstance(each, str)}
+    return lambda value: repr(value) if isinstance(value, str) and value in others else label(value)
 
 
 def number(value: float, decimals: int = 2) -> str:

@@ -1,7 +1,6 @@
 """Fitting a recalibration to all the rows, or to all but each fold in turn."""
 
-from collections.abc import Hashable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import pandas as pd
 from calibframe.containers.base import Source
 from calibframe.containers.keys import distinct_rows
 from calibframe.containers.labels import encode
-from calibframe.containers.results import as_frame
 from calibframe.containers.rowwise import Chunk, flattened, shape_of, summarize, when_ready
 from calibframe.containers.values import numbers
 from calibframe.core.errors import CalibrationError, listing
@@ -26,30 +24,16 @@ def _group_keys(source: Source) -> tuple[Hashable, ...]:
     return tuple(key for key in source.keys if key != MODEL or not source.roles.has_models)
 
 
-def _maps_builder(source: Source, method: str) -> "partial[Maps]":
-    roles = source.roles
-    return partial(_maps, method, roles.pred, _group_keys(source), roles.has_models, roles.clip)
-
-
-def _maps(
-    method: str,
-    pred: tuple[Hashable, ...],
-    by: tuple[Hashable, ...],
-    has_models: bool,
-    clip: float | None,
-    nodes: Any,
-    *_: Any,
-) -> Maps:
-    return Maps(method, pred, by, has_models, clip, as_frame(nodes))
+def _maps_builder(source: Source, method: str) -> Callable[..., Maps]:
+    roles, by = source.roles, _group_keys(source)
+    return lambda nodes, *_: Maps.fitted(method, roles, by, nodes)
 
 
 def fit(source: Source, method: str) -> Recalibration:
-    maps, roles = (
-        _maps_builder(source, method)(source.run(tables.recalibration(method))),
-        source.roles,
-    )
+    roles = source.roles
+    maps = _maps_builder(source, method)(source.run(tables.recalibration(method)))
     needs = [each for each in (roles.outcome, roles.weights, roles.trials) if each is not None]
-    footprint = footprint_of(source.data, maps.by, roles.pred, needs)
+    footprint = footprint_of(source.data, maps, roles.pred, needs)
     return Recalibration(
         maps, needs, footprint.compute() if hasattr(footprint, "compute") else footprint
     )

@@ -1,4 +1,7 @@
-"""Hashes by which a recalibration recognizes the rows that it was fitted on."""
+"""Hashes by which a recalibration recognizes the rows that it was fitted on.
+
+Subjects can be recovered from them, so they stay in memory: they are never saved or pickled.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -8,11 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.labels import key_hashes, label_hashes
+from calibframe.containers.labels import label_hashes
 from calibframe.containers.outcomes import canonical
 from calibframe.containers.rowwise import Chunk, column_names, flattened, shape_of, summarize
 from calibframe.containers.values import Column, factorized, numbers
 from calibframe.core.arrays import Array, changes, scramble
+from calibframe.recalibration.maps import Maps
 
 SKETCH_SIZE = 1024
 _TELLING_GROUP = 20
@@ -96,18 +100,17 @@ def _outcome_hashes(column: Column) -> Array:
 
 
 def _measure(
-    chunk: Chunk, by: Sequence[Hashable], preds: Sequence[Hashable], needs: Sequence[Hashable]
+    chunk: Chunk, maps: Maps, preds: Sequence[Hashable], needs: Sequence[Hashable]
 ) -> Footprint:
     shape, pieces = shape_of(chunk), []
 
     def values(name: Hashable) -> Array:
         return numbers(flattened(chunk[name], shape)).values
 
-    keys = np.broadcast_to(key_hashes({name: chunk[name] for name in by}), shape or 1).ravel()
     # Single precision is what survives a trip through CSV, or a cast to save memory.
     risks = [values(name).astype(np.float32) + np.float32(0) for name in preds]
     predicted = ~np.isnan(risks).any(axis=0)
-    outcomes, used = np.zeros(len(keys), dtype=np.uint64), predicted.copy()
+    outcomes, used = np.zeros(len(risks[0]), dtype=np.uint64), predicted.copy()
     if needs[0] in chunk:
         outcomes = _outcome_hashes(flattened(chunk[needs[0]], shape))
         used &= outcomes > 0
@@ -115,7 +118,7 @@ def _measure(
         used &= values(name) > 0
     used_rows, predicted_rows = np.flatnonzero(used), np.flatnonzero(predicted)
     for model, p in enumerate(risks):
-        group = keys + np.uint64(model)
+        group = scramble(np.arange(len(maps.segments) + 1))[maps.locate(chunk, model)]
         hashes = scramble(p.view(np.uint32) ^ group)
         paired = scramble(hashes ^ outcomes) * (outcomes > 0)
         kept = used_rows
@@ -133,13 +136,13 @@ def _measure(
 
 
 def footprint_of(
-    data: Any, by: Sequence[Hashable], preds: Sequence[Hashable], needs: Sequence[Hashable]
+    data: Any, maps: Maps, preds: Sequence[Hashable], needs: Sequence[Hashable]
 ) -> Any:
     """The footprint of the rows that a fit would use; a delayed one if the data is lazy.
 
     ``needs`` names the outcome, then any weights and trials. The data may lack them.
     """
-    names = [*preds, *by, *(name for name in needs if name in column_names(data))]
+    names = [*preds, *maps.by, *(name for name in needs if name in column_names(data))]
     return summarize(
-        data, names, partial(_measure, by=by, preds=preds, needs=needs), Footprint.merge
+        data, names, partial(_measure, maps=maps, preds=preds, needs=needs), Footprint.merge
     )

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from calibframe.containers.audit import Audit
-from calibframe.containers.labels import key_hashes
+from calibframe.containers.keys import distinct_rows
 from calibframe.containers.reading import read_predictions
+from calibframe.containers.results import as_frame
 from calibframe.containers.rowwise import Chunk, flattened, shape_of
 from calibframe.core.arrays import Array, changes
 from calibframe.core.cached import cached
 from calibframe.core.errors import CalibrationError
-from calibframe.core.roles import MODEL
+from calibframe.core.roles import MODEL, Roles
 from calibframe.core.segments import Segments
+from calibframe.recalibration.matching import Label, label_of, positions
 from calibframe.stats.recalibration import recalibrated
 
 
@@ -28,25 +30,48 @@ class Maps:
     clip: float | None
     #: The keys, ``at``, ``estimate`` and ``status``; each map's nodes are consecutive.
     nodes: pd.DataFrame
+    #: The nodes of each map.
+    segments: Segments
+    #: For each ``by`` key, the label of each map.
+    labels: list[list[Label]]
+
+    @classmethod
+    def fitted(cls, method: str, roles: Roles, by: tuple[Hashable, ...], table: Any) -> "Maps":
+        nodes = as_frame(table)
+        keys = [*by, *[MODEL] * roles.has_models]
+        segments = Segments.of_marks(changes(distinct_rows(nodes, keys)[0]))
+        first = nodes.iloc[segments.starts]
+        labels = [[label_of(each) for each in first[name].tolist()] for name in by]
+        return cls(method, roles.pred, by, roles.has_models, roles.clip, nodes, segments, labels)
 
     @cached
-    def _hashes(self) -> Array:
-        """For each node, the hash of its group plus the position of its model."""
-        hashes = key_hashes({name: self.nodes[name] for name in self.by})
-        model = (
-            pd.Index(self.pred).get_indexer(pd.Index(self.nodes[MODEL])) if self.has_models else 0
-        )
-        return np.broadcast_to(hashes + np.asarray(model, dtype=np.uint64), len(self.nodes))
+    def models(self) -> Array:
+        """The position in ``pred`` of each map's model."""
+        if not self.has_models:
+            return np.zeros(len(self.segments), dtype=np.intp)
+        names = self.nodes[MODEL].iloc[self.segments.starts]
+        places = {str(name): place for place, name in enumerate(self.pred)}
+        places |= {name: place for place, name in enumerate(self.pred)}  # type: ignore[misc]
+        return np.array([places[each] for each in names.tolist()], dtype=np.intp)
 
-    @cached
-    def segments(self) -> Segments:
-        return Segments.of_marks(changes(self._hashes))
-
-    @property
-    def index(self) -> "pd.Index[Any]":
-        """Made afresh, because an Index fills its lookup table in a way that threads can upset."""
-        index: pd.Index[Any] = pd.Index(self._hashes[self.segments.starts])
-        return index
+    def locate(self, chunk: Chunk, model: int) -> Array:
+        """The map of each row; -1 if there is none."""
+        own = np.flatnonzero(self.models == model)
+        maps, rows = np.zeros(len(own), dtype=np.intp), np.zeros(1, dtype=np.intp)
+        for index, (name, labels) in enumerate(zip(self.by, self.labels, strict=True)):
+            known = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+            column = chunk[name]
+            found = positions(list(known), self.nodes[name], flattened(column, column.shape))
+            places = np.array([known[labels[each]] for each in own], dtype=np.intp)
+            # Number the combinations so far that have a map, which keeps the numbers small.
+            maps, combinations = pd.factorize(maps * len(known) + places)
+            found = found.reshape(column.shape)
+            rows = np.where((rows < 0) | (found < 0), -1, rows * len(known) + found)
+            if index:
+                rows = pd.Index(combinations).get_indexer(rows.ravel()).reshape(rows.shape)
+            else:
+                rows = pd.Index(combinations).get_indexer(pd.RangeIndex(len(known) + 1))[rows]
+        return np.broadcast_to(np.append(own, -1)[rows], shape_of(chunk) or 1).ravel()
 
     @property
     def statuses(self) -> Array:
@@ -56,9 +81,7 @@ class Maps:
         shape, audit = shape_of(chunk), Audit()
         p, is_missing = read_predictions(flattened(chunk[pred], shape), pred, audit)
         audit.enforce_values()
-        hashes = key_hashes({name: chunk[name] for name in self.by}) + np.uint64(model)
-        ids: Array = self.index.get_indexer(pd.Index(hashes.ravel())).reshape(hashes.shape)
-        ids = np.broadcast_to(ids, shape or 1).ravel()
+        ids = self.locate(chunk, model)
         unfitted = ~np.append(self.statuses == "ok", False)[ids]
         if is_missing is not None:
             unfitted &= ~is_missing

@@ -12,6 +12,7 @@ from calibframe.containers.rowwise import Chunk, assign, column_names, when_read
 from calibframe.core.arrays import Array
 from calibframe.core.errors import CalibrationError, check_between, listing
 from calibframe.core.roles import Names, as_names
+from calibframe.core.segments import Segments
 from calibframe.recalibration import storage
 from calibframe.recalibration.footprint import Footprint, footprint_of
 from calibframe.recalibration.maps import Maps
@@ -65,7 +66,7 @@ class Recalibration:
         if len(preds := as_names("pred", pred)) != 1:
             raise CalibrationError("pred= takes the name of one column.")
         nodes = pd.DataFrame({"at": np.nan, "estimate": estimate, "status": "ok"})
-        return cls(Maps("logistic", preds, (), False, clip, nodes))
+        return cls(Maps("logistic", preds, (), False, clip, nodes, Segments(np.array([0, 2])), []))
 
     @property
     def method(self) -> str:
@@ -111,36 +112,47 @@ class Recalibration:
         overwrite
             Allow a new column to replace one that exists.
         in_sample
-            Allow the rows that the recalibration was fitted on.
+            Allow the rows that the recalibration was fitted on. One that was saved or pickled
+            knows nothing of them, and allows any rows.
         """
         maps, footprint = self._maps, self._footprint
         preds = _one_for_each("pred", pred, maps.pred)
         names = new_names(data, preds, name, overwrite)
         context: Any = maps
         if footprint is not None and not in_sample:
-            found = footprint_of(data, maps.by, preds, self._needs)
+            found = footprint_of(data, maps, preds, self._needs)
             context = when_ready(partial(_unless_in_sample, maps, footprint), found)
         result: DataT = with_recalibrated(data, preds, names, maps.by, context)
         return result
 
     def to_dict(self) -> dict[str, Any]:
-        """A dict for ``json.dump``, which :meth:`from_dict` restores exactly."""
-        return storage.dump(self._maps, self._needs, self._footprint)
+        """A dict for ``json.dump``, which :meth:`from_dict` restores. It holds only the maps."""
+        return storage.dump(self._maps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what :meth:`to_dict` does, and so opens in later releases too."""
+        return Recalibration.from_dict, (storage.dump(self._maps, any_names=True),)
+
+    def __deepcopy__(self, _: object) -> "Recalibration":
+        return self
+
+    def __copy__(self) -> "Recalibration":
+        return self
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recalibration":
         """Restore what :meth:`to_dict` gave, in this or any earlier release."""
-        return cls(*storage.load(stored))
+        return cls(storage.load(stored))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Recalibration) and self.to_dict() == other.to_dict()
+        return isinstance(other, Recalibration) and self.__reduce__() == other.__reduce__()
 
     __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         maps = self._maps
         groups = f" by {listing(maps.by)}" if maps.by else ""
-        fitted = f"{np.count_nonzero(maps.statuses == 'ok'):,} of {len(maps.index):,} fitted"
+        fitted = f"{np.count_nonzero(maps.statuses == 'ok'):,} of {len(maps.segments):,} fitted"
         table = (
             self.params if self.method in ("isotonic", "spline") else self.params.drop(columns="at")
         )

@@ -1,6 +1,7 @@
 """Fully nested cross-validation of a scikit-learn model together with its recalibration."""
 
 from collections.abc import Hashable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,14 @@ from calibframe.core.errors import CalibrationError, check_choice, check_count, 
 from calibframe.core.parallel import advance, tracking
 from calibframe.core.roles import Names, Roles, as_names
 from calibframe.recalibration.fitting import fit
-from calibframe.recalibration.splits import given_folds, in_repeats, inner_splits, outer_splits
+from calibframe.recalibration.splits import (
+    Rows,
+    fitted,
+    given_folds,
+    in_repeats,
+    inner_splits,
+    outer_splits,
+)
 from calibframe.stats.recalibration import METHODS
 
 
@@ -52,12 +60,17 @@ def nested_predict(
         predicted, but not trained on.
     fold, cv
         A column of folds; or else a number of folds (default 5), a splitter, or pairs of row
-        positions. A splitter that knows nothing of groups is applied to whole clusters, in
-        order of first appearance.
+        positions. A splitter gets the features, the outcome and, as its groups, the clusters.
+        One that knows nothing of groups is applied to whole clusters, in order of first
+        appearance. A splitter inside the estimator, as in ``GridSearchCV``, is treated alike.
     cluster
         Units that stay whole in the outer and the inner splits.
     method, clip, weights
         As for :meth:`Calibration.fit_recalibration`. The estimator is not given the weights.
+        Without ``clip``, a prediction of exactly 0 or 1 is recalibrated as if it were 1 / (2 n)
+        from that end, for n training rows. The raw column keeps it.
+    seed
+        Seeds the folds, and any ``random_state`` of the estimator or a splitter that is ``None``.
 
     Returns
     -------
@@ -66,12 +79,10 @@ def nested_predict(
         Repeated cross-validation gives a copy for each ``repeat``. Rows that a splitter never
         holds out have missing values there.
     """
-    try:
-        from sklearn.base import clone
-    except ImportError:
+    if find_spec("sklearn") is None:
         raise ImportError(
             "nested_predict needs scikit-learn: install calibframe's 'sklearn' extra."
-        ) from None
+        )
     if not isinstance(data, pd.DataFrame):
         raise CalibrationError("nested_predict takes a pandas DataFrame, as scikit-learn does.")
     if not hasattr(estimator, "predict_proba"):
@@ -99,15 +110,17 @@ def nested_predict(
         }
     )
     y, known = _outcomes(data, roles)
-    unit = np.arange(len(data))
+    unit, groups = np.arange(len(data)), None
     if clusters:
-        unit = distinct_rows(
-            pd.DataFrame({k: v.array for k, v in columns_of(data, clusters).items()}), clusters
-        )[0]
+        labels = pd.DataFrame({k: v.array for k, v in columns_of(data, clusters).items()})
+        unit = groups = distinct_rows(labels, clusters)[0]
+        if len(clusters) == 1 and "mixed" not in pd.api.types.infer_dtype(labels.iloc[:, 0]):
+            groups = labels.iloc[:, 0].to_numpy()
+    rows = Rows(data[columns], y, unit, groups)
     splits = (
         given_folds(data, fold, clusters)
         if fold is not None
-        else outer_splits(5 if cv is None else cv, y, unit, seed)
+        else outer_splits(5 if cv is None else cv, rows, seed)
     )
     repeats = in_repeats(splits, len(data))
     added = [
@@ -120,35 +133,28 @@ def nested_predict(
         raise CalibrationError(
             f"The data already has {listing(sorted(taken))}. Rename it, or choose another name=."
         )
-    x, design = (
-        data[columns],
-        pd.DataFrame(
-            {
-                k: v.array
-                for k, v in columns_of(data, roles.measured[:1] + roles.measured[2:]).items()
-            }
-        ),
-    )
+    used = columns_of(data, [each for each in roles.measured if each != name])
+    design = pd.DataFrame({key: column.array for key, column in used.items()})
 
     def predict(train: Array, test: Array) -> Array:
         if len(np.unique(y[train])) < 2:
             raise CalibrationError("A training set holds only one class. Use fewer folds.")
-        model = clone(estimator).fit(x.iloc[train], y[train])
+        model = fitted(estimator, rows.take(train), seed)
         advance(1)
-        return np.asarray(model.predict_proba(x.iloc[test])[:, list(model.classes_).index(1)])
+        return np.asarray(model.predict_proba(rows.x.iloc[test])[:, list(model.classes_).index(1)])
 
     def held_out(train: Array, test: Array) -> Array:
         train = train[known[train]]
         inner = np.empty(len(train))
-        for fitting, rest in inner_splits(inner_cv, y[train], unit[train], seed):
+        for fitting, rest in inner_splits(inner_cv, rows.take(train), seed):
             inner[rest] = predict(train[fitting], train[rest])
+        raw = outer = predict(train, test)
+        if clip is None and method != "isotonic":
+            inner, outer = (_off_the_ends(each, len(train)) for each in (inner, raw))
         recalibration = fit(FrameSource(design.iloc[train].assign(**{name: inner}), roles), method)
         # Ties, as from a tree, can look like the fitted rows; these are held out by construction.
-        return (
-            recalibration.transform(pd.DataFrame({name: predict(train, test)}), in_sample=True)
-            .to_numpy()
-            .T
-        )
+        mended = recalibration.transform(pd.DataFrame({name: outer}), in_sample=True)
+        return np.array([raw, mended[f"{name}_recalibrated"]])
 
     copies = []
     with tracking(len(splits) * (inner_cv + 1), progress):
@@ -164,6 +170,11 @@ def nested_predict(
             new = {"repeat": repeat, "fold": folds, added[0]: found[1], added[1]: found[2]}
             copies.append(data.assign(**{key: value for key, value in new.items() if key in added}))
     return pd.concat(copies)
+
+
+def _off_the_ends(p: Array, n: int) -> Array:
+    """Trees give exact 0 and 1, which have no log-odds; n rows cannot show a risk below 1/(2n)."""
+    return np.where(p == 0, 0.5 / n, np.where(p == 1, 1 - 0.5 / n, p))
 
 
 def _outcomes(data: pd.DataFrame, roles: Roles) -> tuple[Array, Array]:

@@ -1,6 +1,9 @@
 """Outer and inner cross-validation splits that keep clusters whole."""
 
-from collections.abc import Hashable, Iterable, Iterator
+import copy
+import dataclasses
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,65 +28,126 @@ def given_folds(data: pd.DataFrame, fold: Hashable, clusters: tuple[Hashable, ..
     ]
 
 
-def _units(y: Array, unit: Array) -> tuple[Array, Array]:
-    """Each row's unit, numbered in the rows' order as a splitter expects; and which have events."""
-    unit = pd.factorize(unit)[0]
-    return unit, (np.bincount(unit, y) > 0).astype(int)
+@dataclass(frozen=True)
+class Rows:
+    """What a splitter may look at. ``unit`` numbers the clusters, or else the rows."""
+
+    x: pd.DataFrame
+    y: Array
+    unit: Array
+    #: The clusters' labels, if there are clusters.
+    groups: Array | None
+
+    def take(self, rows: Array) -> "Rows":
+        groups = None if self.groups is None else self.groups[rows]
+        return Rows(self.x.iloc[rows], self.y[rows], self.unit[rows], groups)
+
+    def units(self) -> tuple[Array, "Rows"]:
+        """Each row's unit, and a row for each unit in order of first appearance, with any event."""
+        unit = pd.factorize(self.unit)[0]
+        first = self.take(np.unique(unit, return_index=True)[1])
+        return unit, dataclasses.replace(first, y=(np.bincount(unit, self.y) > 0).astype(int))
+
+    def leak(self, splits: list[Split]) -> bool:
+        return any(np.isin(self.unit[train], self.unit[test]).any() for train, test in splits)
 
 
-def _of_units(splitter: Any, y: Array, unit: Array) -> Iterator[Split]:
-    unit, has_event = _units(y, unit)
-    for train, test in splitter.split(has_event, has_event):
-        yield np.flatnonzero(np.isin(unit, train)), np.flatnonzero(np.isin(unit, test))
+def ignores_groups(splitter: Any) -> bool:
+    """Known only of scikit-learn's own splitters."""
+    is_own = type(splitter).__module__.startswith("sklearn.")
+    return is_own and not splitter.get_metadata_routing().consumes("split", ["groups"])
 
 
-def inner_splits(n_folds: int, y: Array, unit: Array, seed: int) -> list[Split]:
+def _of_units(splitter: Any, rows: Rows) -> list[Split]:
+    unit, each = rows.units()
+    groups = [] if ignores_groups(splitter) else [each.groups]
+    return [
+        (np.flatnonzero(np.isin(unit, train)), np.flatnonzero(np.isin(unit, test)))
+        for train, test in splitter.split(each.x, each.y, *groups)
+    ]
+
+
+def _positions(pairs: Iterable[Any], rows: Rows) -> list[Split]:
+    every = np.arange(len(rows.y))
+    return [(every[train], every[test]) for train, test in pairs]
+
+
+def splits_by(splitter: Any, rows: Rows, seed: int) -> list[Split]:
+    """A splitter's splits of the rows; or of whole clusters, if it knows nothing of them."""
+    from sklearn.model_selection import PredefinedSplit
+
+    if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+        splitter = copy.copy(splitter)
+        splitter.random_state = seed
+    try:
+        if isinstance(splitter, PredefinedSplit):
+            return _positions(splitter.split(), rows)
+        if ignores_groups(splitter):
+            return _of_units(splitter, rows)
+        splits = _positions(splitter.split(rows.x, rows.y, rows.groups), rows)
+        return _of_units(splitter, rows) if rows.leak(splits) else splits
+    except (ValueError, IndexError, TypeError) as error:
+        mend = " If it splits by group, name that column in cluster=." * (rows.groups is None)
+        raise CalibrationError(
+            f"cv= cannot split these rows or clusters with {type(splitter).__name__}: "
+            f"{str(error).rstrip('.')}.{mend}"
+        ) from error
+
+
+def inner_splits(n_folds: int, rows: Rows, seed: int) -> list[Split]:
     """As many folds as the units allow, stratified if there are enough of each kind."""
     from sklearn.model_selection import KFold, StratifiedKFold
 
-    has_event = _units(y, unit)[1]
+    has_event = rows.units()[1].y
     if (n_folds := min(n_folds, len(has_event))) < 2:
         raise CalibrationError(
             "A training set has under two rows or clusters, so it cannot be split again."
         )
     kind = StratifiedKFold if np.bincount(has_event, minlength=2).min() >= n_folds else KFold
-    return list(_of_units(kind(n_folds, shuffle=True, random_state=seed), y, unit))
+    return _of_units(kind(n_folds, shuffle=True, random_state=seed), rows)
 
 
-def outer_splits(cv: Any, y: Array, unit: Array, seed: int) -> list[Split]:
-    from sklearn import model_selection as selection
+def outer_splits(cv: Any, rows: Rows, seed: int) -> list[Split]:
+    from sklearn.model_selection import KFold
 
     if isinstance(cv, int | np.integer):
         # These folds ignore the outcomes, so that no outcome moves a row to another fold.
-        n_folds = check_count("cv", cv, 2, max(len(np.unique(unit)), 2))
-        cv = selection.KFold(n_folds, shuffle=True, random_state=seed)
+        n_folds = check_count("cv", cv, 2, max(len(np.unique(rows.unit)), 2))
+        cv = KFold(n_folds, shuffle=True, random_state=seed)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise CalibrationError(
             f"cv={cv!r} is not a number of folds, a splitter or a list of splits."
         )
-    by_group = (
-        selection.GroupKFold,
-        selection.GroupShuffleSplit,
-        selection.LeaveOneGroupOut,
-        selection.LeavePGroupsOut,
-        selection.StratifiedGroupKFold,
-    )
-    rows, pairs = np.arange(len(y)), cv
     try:
-        if isinstance(cv, by_group):
-            pairs = cv.split(y, y, unit)
-        elif isinstance(cv, selection.PredefinedSplit):
-            pairs = cv.split()
-        elif hasattr(cv, "split"):
-            pairs = _of_units(cv, y, unit)
-        splits = [(rows[train], rows[test]) for train, test in pairs]
-    except (ValueError, IndexError) as error:
-        raise CalibrationError(f"cv= cannot split these rows or clusters: {error}") from error
-    if any(np.isin(unit[train], unit[test]).any() for train, test in splits):
+        splits = splits_by(cv, rows, seed) if hasattr(cv, "split") else _positions(cv, rows)
+    except IndexError as error:
+        raise CalibrationError(f"cv= cannot split these rows: {error}") from error
+    if rows.leak(splits):
         raise CalibrationError(
             "cv= puts a row or cluster on both sides of a split, so its outcomes would leak."
         )
     return splits
+
+
+def fitted(estimator: Any, rows: Rows, seed: int) -> Any:
+    """A seeded clone, fitted. Any splitter of its own that uses groups gets the clusters."""
+    from sklearn.base import clone
+
+    model = clone(estimator)
+    given = model.get_params()
+    searches = [name[:-2] for name in given if name.rpartition("__")[2] == "cv"]
+    changed: dict[str, Any] = {
+        name: seed
+        for name, value in given.items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    }
+    for prefix in searches:
+        splitter = given[f"{prefix}cv"]
+        # A search within another sees only some of these rows.
+        is_outermost = sum(prefix.startswith(each) for each in searches) == 1
+        if is_outermost and hasattr(splitter, "split"):
+            changed[f"{prefix}cv"] = splits_by(splitter, rows, seed)
+    return model.set_params(**changed).fit(rows.x, rows.y)
 
 
 def in_repeats(splits: list[Split], n_rows: int) -> list[list[Split]]:

@@ -1,7 +1,8 @@
 """The stored form of a recalibration: strict JSON, which every later release must open."""
 
+import contextlib
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,48 +11,50 @@ import pandas as pd
 from calibframe.core import status
 from calibframe.core.errors import CalibrationError
 from calibframe.core.roles import MODEL
-from calibframe.recalibration.footprint import Footprint
+from calibframe.core.segments import Segments
 from calibframe.recalibration.maps import Maps
+from calibframe.recalibration.matching import Label, Tagged, label_of, value_of
 from calibframe.stats.recalibration import METHODS
 
 FORMAT = "calibframe.Recalibration"
-VERSION = 1
+#: Version 1 also held hashes of the fitted rows, which are dropped, and other labels as text.
+VERSION = 2
 
 
-def _plain(value: Any) -> str | int | float | bool | None:
-    """A label as JSON can hold it. Others are stored, and matched, as their text."""
-    if pd.isna(value):
-        return None
-    value = value.item() if isinstance(value, np.generic) else value
-    is_plain = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-    return value if is_plain else str(value)
-
-
-def _name(name: Hashable) -> str | int:
+def _check_name(name: Hashable) -> None:
     if not isinstance(name, str | int):
         raise CalibrationError(f"Only text or integer column names can be stored, not {name!r}.")
-    return name
 
 
 def _dtype_name(column: "pd.Series[Any]") -> str:
     """The dtypes worth restoring, under names that mean the same in every pandas."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
         return "category"
+    if isinstance(dtype, pd.DatetimeTZDtype):
+        # Only a zone with a name of its own means the same on another machine.
+        name = getattr(dtype.tz, "key", None) or getattr(dtype.tz, "zone", None) or "UTC"
+        return f"datetime64[{dtype.unit}, {name}]"
     return (
-        str(column.dtype)
-        if column.dtype.kind in "biufmM" and "[pyarrow]" not in str(column.dtype)
+        str(dtype)
+        if dtype.kind in "biufmM" and not isinstance(dtype, pd.ArrowDtype | pd.SparseDtype)
         else "label"
     )
 
 
-def dump(maps: Maps, needs: Sequence[Hashable], footprint: Footprint | None) -> dict[str, Any]:
+def dump(maps: Maps, any_names: bool = False) -> dict[str, Any]:
+    """Unless ``any_names``, columns must have names that JSON can hold."""
     nodes, segments = maps.nodes, maps.segments
-    first = nodes.iloc[segments.starts]
-    keys = [[_plain(each) for each in first[name].tolist()] for name in maps.by]
-    preds = first[MODEL].tolist() if maps.has_models else [maps.pred[0]] * len(first)
+    if not any_names:
+        for name in (*maps.pred, *maps.by):
+            _check_name(name)
+    keys = [
+        [each._asdict() if isinstance(each, Tagged) else each for each in labels]
+        for labels in maps.labels
+    ]
     at, estimate = (nodes[name].to_numpy() for name in ("at", "estimate"))
     stored = []
-    for index, state in enumerate(first["status"]):
+    for index, state in enumerate(maps.statuses):
         own = slice(segments.starts[index], segments.ends[index])
         numbers = {
             name: each[own][np.isfinite(each[own])].tolist()
@@ -60,34 +63,24 @@ def dump(maps: Maps, needs: Sequence[Hashable], footprint: Footprint | None) -> 
         stored.append(
             {
                 "key": [each[index] for each in keys],
-                "pred": preds[index],
+                "pred": maps.pred[maps.models[index]],
                 "status": state,
                 **numbers,
             }
         )
-    fitted_on = None
-    if footprint is not None:
-        fitted_on = {
-            "columns": [_name(each) for each in needs],
-            "groups": footprint.groups.astype(">u8").tobytes().hex(),
-            "sketch": footprint.sketch.astype(">u8").tobytes().hex(),
-            "repeats": footprint.repeats.tolist(),
-            "outcomes": footprint.outcomes.tolist(),
-        }
     return {
         "format": FORMAT,
         "version": VERSION,
         "method": maps.method,
-        "pred": [_name(each) for each in maps.pred],
+        "pred": list(maps.pred),
         "has_models": maps.has_models,
-        "by": [{"name": _name(name), "dtype": _dtype_name(nodes[name])} for name in maps.by],
+        "by": [{"name": name, "dtype": _dtype_name(nodes[name])} for name in maps.by],
         "clip": None if maps.clip is None else float(maps.clip),
         "maps": stored,
-        "fitted_on": fitted_on,
     }
 
 
-def load(stored: object) -> tuple[Maps, Sequence[Hashable], Footprint | None]:
+def load(stored: object) -> Maps:
     if not isinstance(stored, Mapping) or stored.get("format") != FORMAT:
         raise CalibrationError(
             "This is not a stored recalibration: from_dict() takes the dict that to_dict() gave, "
@@ -100,8 +93,8 @@ def load(stored: object) -> tuple[Maps, Sequence[Hashable], Footprint | None]:
             f"version {VERSION}. Upgrade calibframe to open a newer format."
         )
     try:
-        _require(type(version) is int and version == VERSION, "its version is not a known one")
-        return _load_maps(stored), *_load_footprint(stored["fitted_on"])
+        _require(type(version) is int and version >= 1, "its version is not a known one")
+        return _load_maps(stored)
     except KeyError as error:
         raise CalibrationError(
             f"The stored recalibration is damaged: {error} is missing."
@@ -117,7 +110,7 @@ def _require(condition: object, problem: str) -> None:
 
 def _list_of(value: Any, what: str, *kinds: type) -> list[Any]:
     _require(
-        isinstance(value, list) and all(type(each) in kinds for each in value),
+        isinstance(value, list) and (not kinds or all(type(each) in kinds for each in value)),
         f"{what!r} has the wrong type",
     )
     return list(value)
@@ -148,63 +141,61 @@ def _load_nodes(entry: Mapping[str, Any], method: str) -> tuple[list[float], lis
     return at or [math.nan] * len(estimate), estimate
 
 
-def _restored(labels: list[Any], dtype: str) -> "pd.Series[Any]":
+def _restored(stored: list[Any], dtype: str) -> "tuple[list[Label], pd.Series[Any]]":
+    """A key's labels, and its column for display."""
+    labels = [Tagged(**each) if isinstance(each, dict) else label_of(each) for each in stored]
+    column = pd.Series([value_of(each) for each in labels], dtype=object)
+    if dtype.startswith(("datetime64", "timedelta64")):
+        # Version 1 holds these as text, and may name a zone by a file on another machine.
+        has_zone = "," in dtype
+        column = column.map(pd.Timestamp if dtype.startswith("date") else pd.Timedelta)
+        column = pd.to_datetime(column, utc=True) if has_zone else column
+        with contextlib.suppress(TypeError):
+            column = column.astype(pd.api.types.pandas_dtype(dtype))
+        return [label_of(each) for each in column.tolist()], column
     if dtype == "category":
-        known = [each for each in dict.fromkeys(labels) if each is not None]
-        return pd.Series(pd.Categorical(labels, categories=known))
-    return pd.Series(labels) if dtype == "label" else pd.Series(labels, dtype=dtype)
+        return labels, pd.Series(pd.Categorical(column, categories=column.dropna().unique()))
+    if dtype == "label":
+        return labels, column.infer_objects() if pd.api.types.infer_dtype(
+            column
+        ) == "string" else column
+    column = column.astype(pd.api.types.pandas_dtype(dtype))
+    return [label_of(each) for each in column.tolist()], column
 
 
 def _load_maps(stored: Mapping[str, Any]) -> Maps:
     method, clip, has_models = stored["method"], stored["clip"], stored["has_models"]
     _require(method in METHODS, f"{method!r} is no method")
     _require(clip is None or (type(clip) is float and 0 < clip < 0.5), "'clip' is not a bound")
-    pred = _list_of(stored["pred"], "pred", str, int)
+    pred = _list_of(stored["pred"], "pred")
     _require(
         type(has_models) is bool and len(set(pred)) == len(pred) > 0,
         "'pred' is not a list of columns",
     )
     _require(has_models or len(pred) == 1, "'pred' lists several columns")
     by, entries = _list_of(stored["by"], "by", dict), _list_of(stored["maps"], "maps", dict)
-    names = _list_of([each["name"] for each in by], "by", str, int)
-    keys = [_list_of(each["key"], "key", str, int, float, bool, type(None)) for each in entries]
+    names = [each["name"] for each in by]
+    keys = [
+        _list_of(each["key"], "key", str, int, float, bool, dict, type(None)) for each in entries
+    ]
     _require(all(len(key) == len(by) for key in keys), "a key does not match 'by'")
     _require(all(each["pred"] in pred for each in entries), "a map is for an unknown prediction")
     _require(by or len(entries) == len(pred), "a map is missing")
     numbers = [_load_nodes(each, method) for each in entries]
-    columns = {
-        name: _restored([key[i] for key in keys], by[i]["dtype"]) for i, name in enumerate(names)
-    }
+    restored = [_restored([key[i] for key in keys], str(by[i]["dtype"])) for i in range(len(by))]
+    columns = {name: column for name, (_, column) in zip(names, restored, strict=True)}
     if has_models:
         columns[MODEL] = pd.Series([each["pred"] for each in entries])
     columns["status"] = pd.Series([each["status"] for each in entries])
-    rows = np.repeat(np.arange(len(entries)), [len(estimate) for _, estimate in numbers])
-    nodes = pd.DataFrame(columns).take(rows).reset_index(drop=True)
+    segments = Segments.of_sizes(np.array([len(each) for _, each in numbers], dtype=np.intp))
+    nodes = pd.DataFrame(columns).take(segments.ids).reset_index(drop=True)
     for side, name in enumerate(("at", "estimate")):
         nodes.insert(
             nodes.shape[1] - 1,
             name,
             np.array([x for each in numbers for x in each[side]], dtype=float),
         )
-    maps = Maps(method, tuple(pred), tuple(names), has_models, clip, nodes)
-    _require(len(maps.index) == len(entries) and maps.index.is_unique, "a group is listed twice")
-    return maps
-
-
-def _load_footprint(
-    stored: Mapping[str, Any] | None,
-) -> tuple[Sequence[Hashable], Footprint | None]:
-    if stored is None:
-        return (), None
-    groups, sketch = (
-        np.frombuffer(bytes.fromhex(stored[name]), ">u8").astype(np.uint64)
-        for name in ("groups", "sketch")
-    )
-    repeats, outcomes = (
-        np.array(_list_of(stored[name], name, int), dtype=np.int64)
-        for name in ("repeats", "outcomes")
-    )
-    needs = _list_of(stored["columns"], "columns", str, int)
-    is_whole = needs and len(repeats) == len(outcomes) == len(sketch) and len(groups) % 4 == 0
-    _require(is_whole, "'fitted_on' is cut short")
-    return needs, Footprint(groups.reshape(-1, 4), sketch, repeats, outcomes)
+    labels = [each for each, _ in restored]
+    distinct = set(zip(*labels, [each["pred"] for each in entries], strict=True))
+    _require(len(distinct) == len(entries), "a group is listed twice")
+    return Maps(method, tuple(pred), tuple(names), has_models, clip, nodes, segments, labels)

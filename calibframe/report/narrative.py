@@ -1,9 +1,8 @@
 """The report's account of what was computed, in words that can go into a paper."""
 
-from importlib.metadata import version
-
 from calibframe.core.errors import listing
 from calibframe.core.roles import Roles
+from calibframe.core.version import __version__
 
 
 def _design(roles: Roles) -> list[str]:
@@ -11,7 +10,7 @@ def _design(roles: Roles) -> list[str]:
     event = "" if roles.event is None else f" (event: {roles.event!r})"
     said = [
         f"The predictions {listing(roles.pred)} were assessed against the outcome "
-        f"{roles.outcome!r}{event}{within}, with calibframe {version('calibframe')}.",
+        f"{roles.outcome!r}{event}{within}, with calibframe {__version__}.",
         "Rows that lacked the outcome or a prediction were left out and counted; nothing was "
         "imputed.",
     ]
@@ -23,7 +22,7 @@ def _design(roles: Roles) -> list[str]:
         method = "the Aalen-Johansen" if roles.competing else "one minus the Kaplan-Meier"
         competing = f", with {listing(roles.competing)} as competing events" * bool(roles.competing)
         said.append(
-            f"The outcome was the event by {roles.time!r} = {roles.horizon:g}{competing}. Subjects "
+            f"The outcome was the event by {roles.horizon_in_words}{competing}. Subjects "
             "were weighted by the inverse Kaplan-Meier probability of still being followed, which "
             f"assumes independent censoring within each group; observed risk is {method} "
             "estimate."

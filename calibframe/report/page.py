@@ -2,7 +2,10 @@
 
 import base64
 import io
-import warnings
+import os
+import re
+import shutil
+import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +14,11 @@ import pandas as pd
 
 from calibframe.containers.base import Source
 from calibframe.containers.results import as_frame
-from calibframe.core.errors import CalibrationError, CalibrationWarning
+from calibframe.core.errors import CalibrationError, warn, warnings_to
 from calibframe.core.roles import MODEL, Names, as_names
 from calibframe.jobs.terms import COUNTS, SUMMARY_TERMS
 from calibframe.plot import forest
-from calibframe.plot.arrangement import MAX_FACETS
+from calibframe.plot.arrangement import MAX_COLOURS, MAX_FACETS
 from calibframe.plot.estimates import MAX_ROWS
 from calibframe.report import narrative, tables
 
@@ -77,11 +80,12 @@ def _sections(
         "most_facets": MAX_FACETS,
     }
     page |= dict.fromkeys(("reliability", "net_benefit", "forest"))
-    if len(per_group) <= MAX_FACETS:
+    has_colours = len(roles.pred) <= MAX_COLOURS
+    if (len(per_group) if has_colours else len(summary)) <= MAX_FACETS:
         page["reliability"] = _image(cal.plot.reliability())
         page["net_benefit"] = _image(cal.plot.net_benefit())
     if 1 < len(summary) <= MAX_ROWS - 2 * len(roles.pred):
-        along = [key for key in keys if key != MODEL] or None
+        along = [key for key in keys if key != MODEL or not has_colours] or None
         is_whole = set(over) == set(along or ())
         table = cal.metrics(_FOREST_TERMS)
         page["forest"] = _image(
@@ -92,17 +96,51 @@ def _sections(
     return page
 
 
+def _destination(path: Path) -> Path:
+    target = path.expanduser().resolve()
+    if path.suffix.lower() not in ("", ".html", ".htm"):
+        raise CalibrationError(
+            f"The report is an HTML page, so {path.name!r} should end in .html. A browser can "
+            "print it to PDF, and Word can open it."
+        )
+    if not target.parent.is_dir():
+        raise CalibrationError(f"There is no folder {str(path.parent)!r}. Create it first.")
+    if target.exists() and not target.is_file():
+        raise CalibrationError(f"{str(path)!r} is not a file. Give a name such as 'report.html'.")
+    if not all(os.access(each, os.W_OK) for each in (target, target.parent) if each.exists()):
+        raise CalibrationError(f"There is no permission to write {str(path)!r}.")
+    return target
+
+
+def _replace(target: Path, content: bytes) -> None:
+    """An earlier file stays whole until the new one is."""
+    draft = target.with_name(f".calibframe-{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def write(cal: "Calibration[Any]", source: Source, path: Path, title: str, over: Names) -> Path:
-    summary = as_frame(cal.summary(_TERMS))
-    if not 0 < len(summary) <= MAX_GROUPS:
+    target = _destination(path)
+    if re.search("[\ud800-\udfff]", str(title)):
+        raise CalibrationError(f"title={title!r} holds bytes that were not decoded as text.")
+    if not 0 < (size := len(as_frame(source.run(COUNTS)))) <= MAX_GROUPS:
         raise CalibrationError(
             f"A report takes from 1 to {MAX_GROUPS:,} groups and models, and there are "
-            f"{len(summary):,}. Select some, or use coarser groups."
+            f"{size:,}. Select some, or use coarser groups."
         )
-    with warnings.catch_warnings():
-        # The summary has already given them.
-        warnings.simplefilter("ignore", CalibrationWarning)
-        sections = _sections(cal, source, summary, over)
+    messages: list[str] = []
+    with warnings_to(messages.append):
+        sections = _sections(cal, source, as_frame(cal.summary(_TERMS)), over)
+    for message in dict.fromkeys(messages):
+        warn(message)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("calibframe.report", "."),
         autoescape=True,
@@ -110,5 +148,5 @@ def write(cal: "Calibration[Any]", source: Source, path: Path, title: str, over:
         trim_blocks=True,
     )
     html = environment.get_template("page.html").render(title=title, **sections)
-    path.expanduser().write_text(html, encoding="utf-8")
+    _replace(target, html.encode(errors="backslashreplace"))
     return path

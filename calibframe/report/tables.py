@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from calibframe.plot.wording import label, number, reason, term_name, with_interval
+from calibframe.plot.wording import decimals, label, number, reason, term_name, with_interval
 
 Row: TypeAlias = Mapping[Hashable, Any]
 Cells: TypeAlias = Mapping[str, Callable[[Row], str]]
@@ -33,16 +33,9 @@ class Text:
         return cls([*map(str, keys), *cells], rows, len(keys) + n_words)
 
 
-def _decimals(term: str, value: float) -> int:
-    """Enough for two figures of a risk or a score, however rare the event."""
-    if term in ("oe_ratio", "citl", "slope"):
-        return 2
-    return min(max(3, 1 - math.floor(math.log10(abs(value)))), 8) if 0 < abs(value) < 1 else 3
-
-
 def _interval(term: str, row: Row, value: str, lower: str, upper: str) -> str:
     size = max(abs(row[value]), abs(row[upper] - row[value]))
-    return with_interval(row[value], row[lower], row[upper], _decimals(term, size))
+    return with_interval(row[value], row[lower], row[upper], decimals(term, size))
 
 
 def _count(name: str) -> Callable[[Row], str]:
@@ -69,7 +62,7 @@ def counts(summary: pd.DataFrame, keys: Sequence[Hashable], is_clustered: bool) 
 
 
 def _plain(name: str) -> Callable[[Row], str]:
-    return lambda row: number(row[name], _decimals(name, row[name]))
+    return lambda row: number(row[name], decimals(name, row[name]))
 
 
 def performance(summary: pd.DataFrame, keys: Sequence[Hashable], terms: Sequence[str]) -> Text:
@@ -93,11 +86,9 @@ def _estimates(table: pd.DataFrame, keys: Sequence[Hashable], heading: str, extr
 
 def pooled(table: pd.DataFrame, keys: Sequence[Hashable]) -> Text:
     def prediction(row: Row) -> str:
-        decimals = _decimals(row["term"], row["estimate"])
+        digits = decimals(row["term"], row["estimate"])
         return " to ".join(
-            number(row[end], decimals)
-            for end in ("pi_lower", "pi_upper")
-            if not math.isnan(row[end])
+            number(row[end], digits) for end in ("pi_lower", "pi_upper") if not math.isnan(row[end])
         )
 
     extra: Cells = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields, Rows, changes
+from calibframe.core.arrays import Array, Fields, Rows, around, rises
 from calibframe.core.block import Block
 from calibframe.core.cached import cached
 from calibframe.core.parts import Parts
@@ -78,7 +78,7 @@ def cut(sample: Sample, binning: Binning) -> Bins:
         parts: Parts[Block] = Parts([block.subdivide(rows)])
     else:
         edges, n_groups = np.array(binning.edges), len(sample)
-        inner = sample.settings.as_given(edges[1:-1])[:, None]
+        inner = edges[1:-1, None]
         parts = sample.parts.map(lambda block: cut_at(block.ranked, inner))
         groups = Segments(np.arange(n_groups + 1) * binning.n_bins)
         left, right = np.tile(edges[:-1], n_groups), np.tile(edges[1:], n_groups)
@@ -88,19 +88,19 @@ def cut(sample: Sample, binning: Binning) -> Bins:
 
 def cut_at(block: Block, edges: Array) -> Block:
     """Subdivide a ranked block into right-closed bins at inner edges ``(edges, groups)``."""
-    groups = block.groups
+    groups, edges = block.groups, block.settings.around(edges)[1]
     ends = groups.search(block.p, np.broadcast_to(edges, (len(edges), len(groups))), "right")
     return block.subdivide(Segments(np.append(0, np.vstack([ends, groups.ends]).T)))
 
 
 def _data_bins(block: Block, binning: Binning) -> tuple[Segments, Segments, Array, Array]:
     """Bins that follow the data: the rows of each, the bins of each group, and their edges."""
-    groups, first = block.groups, changes(block.p)
+    groups, first = block.groups, rises(block.p)
     first[groups.starts[groups.sizes > 0]] = True
     many = groups.sum(first) > (binning.n_bins if binning.strategy == "quantile" else len(block))
     if n_many := np.count_nonzero(many):
         levels = np.arange(1, binning.n_bins) / binning.n_bins
-        ends = groups.search(block.p, pred_quantiles(block, levels), "right")
+        ends = groups.search(block.p, around(pred_quantiles(block, levels))[1], "right")
         first = np.zeros(len(block), bool) if n_many == len(many) else first & groups.spread(~many)
         first[ends[many & (ends < groups.ends)]] = True
     rows = groups.runs(first)

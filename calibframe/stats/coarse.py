@@ -11,6 +11,7 @@ from calibframe.stats.quantiles import pred_quantiles, pred_range
 #: Groups up to these sizes lose nothing: without and with weights or censoring.
 EXACT_ROWS, EXACT_WEIGHTED_ROWS = 5000, 20_000
 CELLS = 128
+_FINER_FROM, _MOST_CELLS = 200_000, 1 << 14
 #: Enough where the estimates are exact sums, and only their variances rest on the cells.
 FEW_CELLS = 48
 # Follow-up is merged only while the censoring weight grows by less than 5%.
@@ -90,9 +91,13 @@ def coarsened(
         has_ties = block.settings.plain and 3 * len(block.ties) < len(block)
         return merged(block, block.ties.starts) if has_ties else block
     lowest, highest = pred_range(block)
-    n_even = np.where(large, np.clip(np.ceil((highest - lowest) / widest), cells, 1 << 14), 1)
+    # That error must shrink as the standard error does, with the root of the number of subjects.
+    fineness = np.maximum(block.tally() / _FINER_FROM, 1) ** 0.25
+    n_dense = np.where(large, np.minimum(np.ceil(cells * fineness), _MOST_CELLS), 1)
+    n_even = np.ceil((highest - lowest) / widest * fineness)
+    n_even = np.where(large, np.clip(n_even, n_dense, _MOST_CELLS), 1)
     even = lowest + (highest - lowest) * np.arange(n_even.max())[:, None] / n_even
-    edges = np.vstack([even, pred_quantiles(block, np.arange(1, cells) / cells)])
+    edges = np.vstack([even, pred_quantiles(block, np.arange(1, n_dense.max())[:, None] / n_dense)])
     starts = groups.search(block.p, edges, "right")[:, large].ravel()
     if not large.all():
         ties = block.ties.starts

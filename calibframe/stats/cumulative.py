@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from calibframe.core import status
-from calibframe.core.arrays import Array, Fields
+from calibframe.core.arrays import Array, Fields, around
 from calibframe.core.sample import Sample
 from calibframe.core.schema import Table
 from calibframe.stats.coarse import FEW_CELLS, coarsened
@@ -19,7 +19,7 @@ CUMULATIVE_POINTS = 100
 
 def _difference_up_to(sample: Sample, cut_offs: Array) -> Fields:
     block, confidence = sample.block, sample.settings.confidence
-    counted = (block.p <= block.groups.spread(cut_offs)).astype(float)
+    counted = (block.p <= block.groups.spread(around(cut_offs)[1])).astype(float)
     fields = outcome_mean(sample, lambda _: counted * (block.y - block.p)).fields(confidence)
     events, others = class_shares(sample, counted)
     share = events + others
@@ -48,7 +48,7 @@ def cumulative_table(sample: Sample) -> Table:
     at = distinct_first(
         pred_quantiles(block, np.arange(1, CUMULATIVE_POINTS + 1) / CUMULATIVE_POINTS)
     )
-    ends = groups.search(block.p, at, "right")
+    ends = groups.search(block.p, around(at)[1], "right")
     share = (
         groups.pick(groups.cumsum(block.filled(block.pred_weight)), ends - 1)
         / sample.totals["pred_weight"]

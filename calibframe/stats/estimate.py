@@ -55,14 +55,15 @@ class Estimate:
     def fields(self, confidence: float) -> Fields:
         return (self.inference or wald)(self, confidence)
 
-    def shifted(self, amount: Array) -> "Estimate":
-        """The same estimate and interval, moved by a correction."""
+    def corrected(self, shift: Array, factor: Array | float = 1) -> "Estimate":
+        """shift + factor * the estimate, with its interval."""
 
         def inference(_: Estimate, confidence: float) -> Fields:
             fields = self.fields(confidence)
-            return fields | {name: fields[name] + amount for name in ("estimate", "lower", "upper")}
+            moved = {name: shift + factor * fields[name] for name in ("estimate", "lower", "upper")}
+            return fields | moved | {"se": factor * fields["se"]}
 
-        return replace(self, value=self.value + amount, inference=inference)
+        return replace(self, value=shift + factor * self.value, inference=inference)
 
 
 @cache

@@ -26,8 +26,7 @@ class GapProfile:
     def __init__(self, group: Sample, options: Options, from_bins: bool) -> None:
         self._smoother, self._points = options.smoother, None
         if from_bins:
-            edges = cut(group, options.binning).right[:-1, None]
-            self._edges = group.settings.as_given(edges)
+            self._edges = cut(group, options.binning).right[:-1, None]
         else:
             levels = np.r_[-1, (np.arange(_SUPPORT_POINTS) + 0.5) / _SUPPORT_POINTS, 2]
             self._points = np.unique(pred_quantiles(group.block, levels))[:, None]

@@ -33,6 +33,8 @@ _CUMULATIVE_DRAWS = 1999
 _MOST_FLIPPED = 256
 # Siegmund's constant: by how many steps a random walk's maximum falls short of a Brownian one.
 _OVERSHOOT = 0.5826
+# Normal theory needs 5 expected events (Cochran's rule), and far more for a small p-value.
+_FEW_EVENTS, _FAR_TAIL, _FEW_IN_THE_TAIL = 5, 0.01, 50
 
 
 def _is_textbook(settings: Settings) -> bool:
@@ -64,6 +66,18 @@ def _certain(sample: Sample, variance: Array) -> Array:
     return status.flag(sample.status, (variance == 0, reason))
 
 
+def _guarded(settings: Settings, p_value: Array, events: Array, sound: Array) -> Array:
+    """The larger p-value, where so few ``events`` are expected that the textbook one fails."""
+    fails = events < np.where(p_value < _FAR_TAIL, _FEW_IN_THE_TAIL, _FEW_EVENTS)
+    return np.where(fails & settings.is_guarded, np.fmax(p_value, sound), p_value)
+
+
+def _poisson_root(z: Array, events: Array) -> Array:
+    """The root of the deviance of a Poisson count z standard deviations above its mean."""
+    count = np.maximum(events + z * np.sqrt(events), 0)
+    return np.asarray(np.sqrt(2 * scipy.special.kl_div(count, events)))
+
+
 def spiegelhalter(sample: Sample) -> Fields:
     def excess(block: Block) -> Array:
         return np.asarray((block.y - block.p) * (1 - 2 * block.p))
@@ -75,7 +89,13 @@ def spiegelhalter(sample: Sample) -> Fields:
         fields = mean.fields(sample.settings.confidence)
         se, dof = fields["se"], fields["dof"]
     statistic = mean.value / se
-    return _result(_certain(sample, variance), statistic, dof, two_sided_p(statistic, dof))
+    # The sum is as skewed as a Poisson count with this mean.
+    third = block.groups.sum(times(_null_variance(block) * (1 - 2 * block.p) ** 4, block.weight))
+    events = variance * (variance / third) ** 2
+    z = mean.value * sample.totals["outcome_weight"] / np.sqrt(variance)
+    sound = two_sided_p(_poisson_root(z, events), np.array(np.inf))
+    p_value = _guarded(sample.settings, two_sided_p(statistic, dof), events, sound)
+    return _result(_certain(sample, variance), statistic, dof, p_value)
 
 
 def _flipped_chi_square(block: Block, codes: Array, residuals: Iterable[Array]) -> Fields:
@@ -103,7 +123,15 @@ def hosmer_lemeshow(sample: Sample, binning: Binning) -> Fields:
     if _is_textbook(sample.settings):
         excess = totals["observed"] - totals["expected"]
         statistic = bins.groups.sum(np.where(excess == 0, 0, excess**2 / variance))
-        return _result(codes, statistic, dof, scipy.special.chdtrc(dof, statistic))
+        n, events, expected = totals["n"], totals["observed"], totals["expected"]
+        deviance = scipy.special.kl_div([events, n - events], [expected, n - expected]).sum(axis=0)
+        p_value = _guarded(
+            sample.settings,
+            scipy.special.chdtrc(dof, statistic),
+            bins.groups.min(np.where(variance > 0, variance, np.inf)),
+            scipy.special.chdtrc(dof, 2 * bins.groups.sum(deviance)),
+        )
+        return _result(codes, statistic, dof, p_value)
     rows = coarsened(sample.block, also_at=bins.sample.block.groups.starts, cells=FEW_CELLS)
     scale = bins.by_slot(np.where(variance > 0, variance**-0.5, 0), 0.0)
     residual = rows.y - rows.p
@@ -149,10 +177,13 @@ def cumulative(sample: Sample) -> Fields:
     path = by_group.cumsum(ties.sum(times(block.y - block.p, block.outcome_weight)))
     statistic = by_group.max(np.abs(path)) / np.sqrt(variance)
     p_value = _brownian_tail(statistic + _OVERSHOOT * by_group.sum(steps**1.5) / variance**1.5)
+    third = block.groups.sum(times(_null_variance(block) * np.abs(1 - 2 * block.p), block.weight))
+    events = variance * (variance / third) ** 2
+    sound = _brownian_tail(_poisson_root(statistic, events))
     textbook = _is_textbook(sample.settings)
     coarse = (by_group.sizes <= _CUMULATIVE_GRID) | (not textbook)
     if not len(simulated := np.flatnonzero(coarse & (codes == status.OK))):
-        return _result(codes, statistic, np.nan, p_value)
+        return _result(codes, statistic, np.nan, _guarded(sample.settings, p_value, events, sound))
 
     # Few distinct predictions, or dependent rows, do not make a Brownian path: simulate one.
     if not textbook:
@@ -174,7 +205,7 @@ def cumulative(sample: Sample) -> Fields:
         p_value[group] = share_beyond(peaks, statistic[group] * (1 - 1e-9), both=False)
     if not textbook:
         codes = status.flag(codes, (units.number < 2, status.ONE_CLUSTER))
-    return _result(codes, statistic, np.nan, p_value)
+    return _result(codes, statistic, np.nan, _guarded(sample.settings, p_value, events, sound))
 
 
 @cache

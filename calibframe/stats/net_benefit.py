@@ -18,7 +18,8 @@ def _net_benefit(sample: Sample, n: Array, cut_off: Array, cost: Array) -> Field
     mean = outcome_mean(sample, lambda _: treated * gain)
     fields = mean.fields(confidence)
     right, wrong = class_shares(sample, treated)
-    variance = np.maximum(right + cost**2 * wrong - mean.value**2, 0)
+    squares = right + cost**2 * wrong
+    variance = np.where(mean.value**2 < (1 - 1e-12) * squares, squares - mean.value**2, 0)
     size = equivalent_size(variance, fields["se"], fields["dof"], sample.effective_n, n, confidence)
     # The method of variance estimates recovery joins the two shares' Wilson intervals.
     (least, most), (fewest, many) = (
@@ -37,7 +38,7 @@ def _net_benefit(sample: Sample, n: Array, cut_off: Array, cost: Array) -> Field
 
 def net_benefit_table(sample: Sample, thresholds: Array) -> Table:
     """A false positive costs the threshold's odds."""
-    given, odds = sample.settings.as_given(thresholds), thresholds / (1 - thresholds)
+    given, odds = sample.settings.around(thresholds)[0], thresholds / (1 - thresholds)
     block = sample.block.ranked
     starts = block.groups.search(
         block.p, np.broadcast_to(given[:, None], (len(given), len(sample)))

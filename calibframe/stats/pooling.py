@@ -4,13 +4,16 @@ import numpy as np
 
 from calibframe.core import status
 from calibframe.core.arrays import Array, Fields
+from calibframe.core.errors import CalibrationError
 from calibframe.core.schema import POOLED_FIELDS, dtype_of
 from calibframe.core.segments import Segments
-from calibframe.stats.estimate import IDENTITY, LOGIT, Scale, critical_value
+from calibframe.stats.estimate import IDENTITY, LOG, LOGIT, Scale, critical_value
 from calibframe.stats.terms import TERMS
 
-#: Stands in for a term's name where the estimates are points of a curve.
-CURVE = "curve"
+#: Stands in for a term's name where the estimates are points of a curve, or differences.
+CURVE = "(curve)"
+DIFFERENCE = "(difference)"
+SCALES = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
 
 
 def _reml(studies: Segments, y: Array, variance: Array) -> tuple[Array, Array]:
@@ -69,14 +72,29 @@ def _pool(studies: Segments, y: Array, variance: Array, confidence: float) -> Fi
     }
 
 
-def _scale_and_bounds(term: str) -> tuple[Scale, tuple[float, float]]:
+def _scale_and_bounds(
+    term: str, estimates: Array, given: str | None
+) -> tuple[Scale, tuple[float, float]]:
     if term in TERMS:
         return TERMS[term].pooling, TERMS[term].bounds
-    return LOGIT if term == CURVE else IDENTITY, (-np.inf, np.inf)
+    name = {CURVE: "logit", DIFFERENCE: "identity"}.get(term, given)
+    if name is None and len(estimates) and not (estimates < 0).any():
+        raise CalibrationError(
+            f"The term {term!r} is not one of calibframe's, so its scale is unknown. Rename it, "
+            "for example to 'oe_ratio' or 'auc'; or pass scale='log' for a ratio, scale='logit' "
+            "for a probability, or scale='identity'."
+        )
+    return SCALES[name or "identity"], (-np.inf, np.inf)
 
 
 def pool_estimates(
-    studies: Segments, terms: Array, estimate: Array, se: Array, ok: Array, confidence: float
+    studies: Segments,
+    terms: Array,
+    estimate: Array,
+    se: Array,
+    ok: Array,
+    confidence: float,
+    given: str | None,
 ) -> Fields:
     """Pool each segment of estimates, on the scale that suits its entry in ``terms``."""
     fields = {name: np.empty(len(studies), dtype_of(name)) for name in POOLED_FIELDS}
@@ -84,16 +102,22 @@ def pool_estimates(
         chosen = np.flatnonzero(terms == term)
         rows, own = studies.rows_of(chosen)
         for name, values in _pool_term(
-            own, term, estimate[rows], se[rows], ok[rows], confidence
+            own, term, estimate[rows], se[rows], ok[rows], confidence, given
         ).items():
             fields[name][chosen] = values
     return fields
 
 
 def _pool_term(
-    studies: Segments, term: str, estimate: Array, se: Array, ok: Array, confidence: float
+    studies: Segments,
+    term: str,
+    estimate: Array,
+    se: Array,
+    ok: Array,
+    confidence: float,
+    given: str | None,
 ) -> Fields:
-    scale, bounds = _scale_and_bounds(term)
+    scale, bounds = _scale_and_bounds(term, estimate[ok], given)
     with np.errstate(all="ignore"):
         y, variance = scale.link(estimate), (se / scale.stretch(estimate)) ** 2
         used = ok & np.isfinite(y) & np.isfinite(variance) & (variance > 0)

@@ -17,7 +17,7 @@ def cumulative_share(groups: Segments, weight: Array) -> Array:
 
 def quantiles(groups: Segments, ordered: Array, weight: Array | None, levels: Array) -> Array:
     """Inverted-CDF quantiles ``(levels, groups)`` of values that are sorted within groups."""
-    reached = levels.reshape(len(levels), -1) - np.full(len(groups), ROUNDING)
+    reached = (levels[:, None] if levels.ndim == 1 else levels) - np.full(len(groups), ROUNDING)
     if weight is None:
         positions = np.ceil(reached * groups.sizes).astype(np.intp) + (groups.starts - 1)
     else:

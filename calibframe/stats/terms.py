@@ -58,7 +58,9 @@ def _brier_scores(terms: Evaluator) -> Estimates:
     estimates = scores.brier_scores(terms.sample)
     if terms.options.bias_correct:
         plain, noise = estimates["uncertainty"], binned.rate_noise(terms.sample)
-        estimates["uncertainty"] = plain.shifted(noise)
+        estimates["uncertainty"] = plain.corrected(noise)
+        shrinkage = plain.value / (plain.value + noise)
+        estimates["brier_skill"] = estimates["brier_skill"].corrected(1 - shrinkage, shrinkage)
     return estimates
 
 

@@ -55,8 +55,8 @@ class Curve(ABC):
         return np.asarray((self.highest - self.lowest) / 20)
 
     def covers(self, at: Array) -> Array:
-        at = self.sample.settings.as_given(at)
-        return np.asarray((at >= self.lowest) & (at <= self.highest))
+        low, high = self.sample.settings.around(at)
+        return np.asarray((high >= self.lowest) & (low <= self.highest))
 
     def grid(self) -> Array:
         """Points: half spread over the range, half where the predictions are dense."""

@@ -68,7 +68,7 @@ class LowessCurve(LocalCurve):
         leaning = weight * centred
         variance = total(leaning * centred) / mass
         # Where the window holds next to one prediction, fit a level and no slope.
-        inverse = np.where(np.sqrt(variance) > 1e-3 * (self.highest - self.lowest), 1 / variance, 0)
+        inverse = np.where(np.sqrt(variance) > 1e-3 * radius + 1e-12 * at, 1 / variance, 0)
         slope = total(leaning * block.y) / mass * inverse
         value = total(weight * block.y) / mass - slope * mean
         centred *= spread(-mean * inverse)

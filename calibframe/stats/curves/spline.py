@@ -98,8 +98,9 @@ class SplineCurve(Curve):
         remaining[fitted], self.parameter[fitted] = False, n_knots
 
     def covers(self, at: Array) -> Array:
-        given = self.sample.settings.as_given(at)
-        inside: Array = (given >= self._ends[0]) & (given <= self._ends[1])
+        low, high = self.sample.settings.around(at)
+        inside: Array = (high >= self._ends[0]) & (low <= self._ends[1]) & ((at > 0) & (at < 1))
+        inside |= (at == self._ends[0]) | (at == self._ends[1])
         if self._has_own_points:
             inside |= ((at == 0) | (at == 1)) & super().covers(at)
         return inside

@@ -53,12 +53,12 @@ def _curve_fields(curve: Curve, at: Array) -> Fields:
     unfitted = np.isnan(at) & (curve.status != status.OK)
     codes = np.where(covered, codes, np.where(unfitted, curve.status, status.EMPTY))
     radius = curve.radius(at) * (1 + 1e-12)
-    given = curve.sample.settings.as_given(at)
+    low, high = curve.sample.settings.around(at)
     if np.count_nonzero(covered) < covered.size:
         fields = {name: np.where(covered, values, np.nan) for name, values in fields.items()}
     return fields | {
         "at": at,
-        "n": subjects_between(curve.block, given - radius, given + radius) * covered,
+        "n": subjects_between(curve.block, low - radius, high + radius) * covered,
         "status": codes,
         "parameter": curve.parameter,
     }
