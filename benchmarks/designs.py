@@ -1,19 +1,15 @@
 """Simulated study designs whose truth is known. Replicates are stacked under the key ``rep``."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr, ndtri
 
 import calibframe  # noqa: F401  (registers the accessor)
+from benchmarks.truths import OTHER_MODEL_NOISE, SPREAD, true_risk
 
 HORIZON = 5
-#: The intercept and slope of the true risk on the predicted log-odds.
-TRUTHS = {"calibrated": (0.0, 1.0), "miscalibrated": (-0.6, 0.75)}
-_SPREAD = 1.1
-_OTHER_MODEL_NOISE = 0.5
 # The shares of variance that a cluster's members have in common.
 _SHARED_SCORE, _SHARED_OUTCOME = 0.2, 0.1
 
@@ -55,14 +51,14 @@ class Design:
             common = rng.standard_normal((n_reps, cluster.max() + 1))[:, cluster]
             return np.sqrt(shared) * common + np.sqrt(1 - shared) * rng.standard_normal(shape)
 
-        score = self.centre + _SPREAD * normal(_SHARED_SCORE)
+        score = self.centre + SPREAD * normal(_SHARED_SCORE)
         y = ndtr(normal(_SHARED_OUTCOME)) < true_risk(expit(score), truth)
         columns = {
             "rep": np.arange(n_reps)[:, None],
             "cluster": cluster,
             "half": rng.integers(2, size=shape),
             "p": expit(score),
-            "q": expit(score + rng.normal(0, _OTHER_MODEL_NOISE, shape)),
+            "q": expit(score + rng.normal(0, OTHER_MODEL_NOISE, shape)),
             "y": y,
         }
         kept = np.ones(shape, dtype=bool)
@@ -97,49 +93,3 @@ DESIGNS = {
     "censored": Design(censored=True),
     "censored, 30 equal": Design(clusters=30, censored=True),
 }
-
-
-def true_risk(p, truth):
-    intercept, slope = TRUTHS[truth]
-    return expit(intercept + slope * np.log(p / (1 - p)))
-
-
-def _normal_grid(n):
-    grid = ndtri((np.arange(n) + 0.5) / n)
-    return grid / grid.std()
-
-
-@cache
-def population(centre, truth):
-    """The whole population on a fine grid, as rows of both outcomes weighted by their chances."""
-    score, noise = np.meshgrid(
-        centre + _SPREAD * _normal_grid(5000), _OTHER_MODEL_NOISE * _normal_grid(40)
-    )
-    rows = pd.DataFrame({"p": expit(score.ravel()), "q": expit((score + noise).ravel())})
-    risk = true_risk(rows["p"], truth)
-    both = pd.concat([rows.assign(y=1, w=risk), rows.assign(y=0, w=1 - risk)])
-    return both.calib(outcome="y", pred="p", weights="w")
-
-
-def _ordered_predictions(centre):
-    return expit(centre + _SPREAD * _normal_grid(200_000))
-
-
-def rate_between(low, high, centre, truth):
-    """The population's event rate among predictions in each interval."""
-    p = _ordered_predictions(centre)
-    running, share = np.cumsum(true_risk(p, truth)), np.arange(1.0, len(p) + 1)
-    events, size = (np.interp(high, p, each) - np.interp(low, p, each) for each in (running, share))
-    # Beyond the grid, the nearer edge stands for the interval.
-    edge = np.clip(0.5, low, high)
-    return np.where(size > 0, events / np.maximum(size, 1e-9), true_risk(edge, truth))
-
-
-def difference_up_to(at, centre, truth):
-    """The population's cumulative difference."""
-    p = _ordered_predictions(centre)
-    return np.interp(at, p, np.cumsum(true_risk(p, truth) - p) / len(p))
-
-
-def typical_predictions(centre, levels=(0.1, 0.5, 0.9)):
-    return expit(centre + _SPREAD * ndtri(np.array(levels)))

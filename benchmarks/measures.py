@@ -8,17 +8,12 @@ import pandas as pd
 import statsmodels.api as sm
 from scipy.special import logit
 
-from benchmarks.designs import (
-    difference_up_to,
-    population,
-    rate_between,
-    true_risk,
-    typical_predictions,
-)
+from benchmarks import truths
+from benchmarks.truths import difference_up_to, rate_between, true_risk, typical_predictions
 
 CLOSED_FORM = (
     "observed predicted difference oe_ratio citl intercept slope brier uncertainty brier_skill "
-    "log_loss auc"
+    "log_loss auc discrimination_slope"
 )
 RESAMPLED = "slope reliability resolution log_loss_reliability ici e90 emax ece mce"
 PAIRED = ("oe_ratio", "citl", "slope", "brier", "auc")
@@ -31,7 +26,7 @@ def covers(table, truth, lower="lower", upper="upper"):
 
 
 def _by_term(prefix, table, truth):
-    hits = covers(table, table["term"].map(truth.set_index("term")["estimate"]))
+    hits = covers(table, table["term"].map(truth))
     for name, each in hits.groupby(table["term"], sort=False):
         yield f"{prefix}`{name}`", each
 
@@ -43,8 +38,8 @@ def _keeps_null(prefix, table, name):
 
 
 def estimates(data, design, truth):
-    cal, known = data.calib(**design.roles), population(design.centre, truth)
-    yield from _by_term("", cal.metrics(CLOSED_FORM.split()), known.metrics(CLOSED_FORM.split()))
+    cal = data.calib(**design.roles)
+    yield from _by_term("", cal.metrics(CLOSED_FORM.split()), truths.terms(design.centre, truth))
     bins = cal.bins()
     low, high = bins["left"].where(bins["bin"] > 1, 0), bins["right"].where(bins["bin"] < 10, 1)
     yield "bins", covers(bins, rate_between(low, high, design.centre, truth))
@@ -60,10 +55,12 @@ def equal_width_bins(data, design, truth):
 
 def cut_offs(data, design, truth):
     """Each is also read in the tail where it rests on 1% of the subjects."""
-    cal, known = data.calib(**design.roles), population(design.centre, truth)
+    cal = data.calib(**design.roles)
     thresholds = [*typical_predictions(design.centre), *typical_predictions(design.centre, [0.99])]
     benefit = cal.net_benefit(thresholds)
-    hits = covers(benefit, np.tile(known.net_benefit(thresholds)["estimate"], len(benefit) // 4))
+    hits = covers(
+        benefit, np.tile(truths.net_benefit(thresholds, design.centre, truth), len(benefit) // 4)
+    )
     in_tail = benefit["threshold"] == benefit["threshold"].max()
     yield "net benefit", hits[~in_tail]
     yield "net benefit, tail", hits[in_tail]
@@ -76,9 +73,11 @@ def cut_offs(data, design, truth):
 
 def differences(data, design, truth):
     both = {"pred": ["p", "q"]}
-    cal, known = data.calib(**design.roles), population(design.centre, truth)
+    cal = data.calib(**design.roles)
     yield from _by_term(
-        "between models: ", cal(**both).compare(terms=PAIRED), known(**both).compare(terms=PAIRED)
+        "between models: ",
+        cal(**both).compare(terms=PAIRED),
+        truths.differences(design.centre, truth),
     )
     yield "between groups", covers(cal(by=["rep", "half"]).compare("half", terms=PAIRED), 0)
 
@@ -117,9 +116,7 @@ def consistency_band(data, design, truth):
 
 def bootstrap(data, design, truth):
     found = data.calib(**design.roles).metrics(RESAMPLED.split(), n_boot=199)
-    yield from _by_term(
-        "bootstrap: ", found, population(design.centre, truth).metrics(RESAMPLED.split())
-    )
+    yield from _by_term("bootstrap: ", found, truths.terms(design.centre, truth))
 
 
 def statsmodels_default(data, design, truth):
@@ -138,4 +135,4 @@ def statsmodels_default(data, design, truth):
             fit = model.fit(cov_type="cluster", cov_kwds={"groups": rows["cluster"].to_numpy()})
             ends.append((name, *fit.conf_int()[-1]))
     table = pd.DataFrame(ends, columns=["term", "lower", "upper"])
-    yield from _by_term("statsmodels: ", table, population(design.centre, truth).coefficients())
+    yield from _by_term("statsmodels: ", table, truths.terms(design.centre, truth))

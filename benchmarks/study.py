@@ -8,8 +8,9 @@ import pandas as pd
 
 import calibframe
 from benchmarks import across_cohorts, measures
-from benchmarks.designs import DESIGNS, TRUTHS
+from benchmarks.designs import DESIGNS
 from benchmarks.output import publish
+from benchmarks.truths import TRUTHS
 
 _RESAMPLED_DESIGNS = ("independent", "n = 200", "8 unequal", "30 unequal", "weights", "censored")
 #: Each measure's table, its share of the replicates, and its designs.

@@ -5,12 +5,12 @@ from typing import Any, Unpack
 import pandas as pd
 import xarray as xr
 
-from calibframe.calibration import Calibration, assess
-from calibframe.containers.labelled import to_frame
-from calibframe.core.errors import CalibrationError
-from calibframe.core.roles import EXAMPLE_CALL, RoleArguments
+from calibframe.calibration import Calibration, assess_as
+from calibframe.data.roles import EXAMPLE_CALL, RoleArguments
+from calibframe.data.xarray.labelled import to_frame
+from calibframe.errors import CalibrationError
 
-_METHODS = tuple(name for name in vars(Calibration) if not name.startswith("_"))
+_METHODS = tuple(name for name in dir(Calibration) if not name.startswith("_"))
 
 
 class _NeedsRoles:
@@ -37,7 +37,7 @@ class Accessor:
         self._data = data
 
     def __call__(self, **roles: Unpack[RoleArguments]) -> Calibration[Any]:
-        return assess(self._data, **roles)
+        return assess_as(self._data, roles)
 
 
 for _name in _METHODS:

@@ -141,7 +141,7 @@ def test_local_smoothers(n):
 
 
 def test_hosmer_lemeshow_and_cumulative_statistics(data):
-    cal = assess(data)
+    cal = assess(data, vcov="model")
     found, bins = cal.tests().set_index("test"), cal.bins()
     statistic = (
         bins["n"] * bins["difference"] ** 2 / (bins["predicted"] * (1 - bins["predicted"]))

@@ -6,24 +6,24 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from calibframe.core import cases
-from calibframe.core.arrays import running_total
-from calibframe.core.segments import Segments
-from calibframe.core.units import Clusters
-from calibframe.stats.estimate import critical_value
+from calibframe.engine.arrays import sum_by
+from calibframe.engine.groups import Groups, running_total
+from calibframe.inference.intervals import critical_value
+from calibframe.study import schedule
+from calibframe.study.design import Design
 
 
 @pytest.mark.parametrize("n_groups", [1, 2, 256, 257, 3000])
 @pytest.mark.parametrize("in_order", [False, True])
 def test_grouping_in_chunks_is_a_stable_sort(monkeypatch, n_groups, in_order):
-    monkeypatch.setattr(cases, "BLOCK_ROWS", 1000)
+    monkeypatch.setattr(schedule, "BLOCK_ROWS", 1000)
     codes = (n_groups * np.random.default_rng(0).random(25_001) ** 4).astype(int)
     codes = np.sort(codes) if in_order else codes
     rows = np.arange(len(codes))
-    moved, runs, examples = cases.Cases({"y": rows}, [rows / 2]).grouped(codes, n_groups)
-    places, groups = runs.rows(np.arange(n_groups))
-    assert_array_equal(moved.take(places).columns["y"], np.argsort(codes, kind="stable"))
-    assert_array_equal(moved.preds[0], moved.columns["y"] / 2)
+    moved, runs, examples = schedule.sort_into_runs({"y": rows, "p.0": rows / 2}, codes, n_groups)
+    places, groups = schedule.Study(Design(), moved, runs, runs[0]).index(np.arange(n_groups))
+    assert_array_equal(moved["y"][places], np.argsort(codes, kind="stable"))
+    assert_array_equal(moved["p.0"], moved["y"] / 2)
     assert_array_equal(groups.sizes, np.bincount(codes, minlength=n_groups))
     assert_array_equal(codes[examples], np.unique(codes))
 
@@ -41,14 +41,16 @@ LABELS = {
 @pytest.mark.parametrize("sizes", [[30, 0, 9, 1, 50], [9000, 0, 4000, 1, 12_000]])
 @pytest.mark.parametrize("make", LABELS.values(), ids=LABELS)
 def test_cluster_sums(make, sizes):
-    rng, groups = np.random.default_rng(1), Segments.of_sizes(np.array(sizes))
+    rng, groups = np.random.default_rng(1), Groups.of_sizes(np.array(sizes))
     labels = make(groups.ids, rng.integers(10**6, size=groups.n_rows))
-    values, clusters = rng.normal(size=(2, groups.n_rows)), Clusters(groups, labels)
+    values, (codes, examples, clusters) = (
+        rng.normal(size=(2, groups.n_rows)),
+        groups.distinct(labels),
+    )
     expected = pd.DataFrame(values.T).groupby([groups.ids, labels]).sum()
-    assert clusters.groups.n_rows == len(expected)
-    expected = expected.loc[list(zip(clusters.groups.ids, clusters.labels, strict=True))]
-    assert_allclose(clusters.sum(values), expected.T, atol=1e-10)
-    assert_allclose(clusters.sum(values[0]), expected[0], atol=1e-10)
+    assert clusters.n_rows == len(expected)
+    expected = expected.loc[list(zip(clusters.ids, labels[examples], strict=True))]
+    assert_allclose(sum_by(codes, values, clusters.n_rows), expected.T, atol=1e-10)
 
 
 @pytest.mark.parametrize("shape", [(0,), (999,), (1000,), (1001,), (3, 20_001)])
@@ -58,7 +60,7 @@ def test_running_totals_and_sums(shape):
     assert_array_equal(running_total(values > 0.5), (values > 0.5).cumsum(axis=-1))
     bounds = (np.array([0, 0, 0.3, 0.3, 1, 1]) * shape[-1]).astype(int)
     pieces = np.split(values, bounds[1:-1], axis=-1)
-    assert_allclose(Segments(bounds).sum(values).T, [each.sum(axis=-1) for each in pieces])
+    assert_allclose(Groups(bounds).sum(values).T, [each.sum(axis=-1) for each in pieces])
 
 
 @pytest.mark.parametrize("confidence", [0.2, 0.8, 0.95, 0.999999])

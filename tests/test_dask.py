@@ -12,7 +12,7 @@ import pytest
 
 import calibframe.dask  # noqa: F401  (registers the accessor)
 from calibframe import CalibrationError, CalibrationWarning
-from calibframe.containers import remote, workers
+from calibframe.data.dask import remote, workers
 from tests.helpers import METHODS, assert_same, assess, simulated
 
 DATA = simulated(2000, seed=7)

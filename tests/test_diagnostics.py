@@ -12,7 +12,7 @@ from pytest import approx
 from scipy.special import expit, logit
 
 import calibframe
-from calibframe.core import parallel
+from calibframe.engine import threads
 from tests.helpers import assess, simulated, term
 
 SOUND = calibframe.datasets.simulate_cohorts(
@@ -122,7 +122,7 @@ def test_the_seed_decides_the_draws():
     ("delay", "progress", "is_shown"), [(0, True, True), (0, False, False), (60, True, False)]
 )
 def test_only_slow_work_shows_a_bar(monkeypatch, capsys, delay, progress, is_shown):
-    monkeypatch.setattr(parallel, "PROGRESS_DELAY", delay)
+    monkeypatch.setattr(threads, "PROGRESS_DELAY", delay)
     assess(SOUND).coefficients(n_boot=50, progress=progress)
     assert ("calibframe" in capsys.readouterr().err) == is_shown
 

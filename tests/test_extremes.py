@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from scipy.special import expit
 
-from calibframe.stats import coarse
+from calibframe.study import merging
 from tests.helpers import assert_same, assess, simulated, term
 
 
@@ -50,7 +50,7 @@ def test_merging_stays_far_below_the_error_of_huge_counts(monkeypatch, method):
     data["y"] = np.random.default_rng(1).binomial(10**6, data["p"] ** 1.2)
     cal = assess(data, trials="size")
     found = cal.curve(method)
-    monkeypatch.setattr(coarse, "EXACT_ROWS", np.inf)
+    monkeypatch.setattr(merging, "EXACT_ROWS", np.inf)
     exact = cal.curve(method)
     assert (np.abs(found["observed"] - exact["observed"]) <= 0.02 * exact["se"]).all()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from calibframe.stats import coarse
+from calibframe.study import merging
 from tests.helpers import DESIGNS, METHODS, assess, simulated
 
 # Events weigh little, which makes the effective sample size exceed Kish's.
@@ -23,8 +23,8 @@ ROLES["both"] = DESIGNS["weighted"] | DESIGNS["censored"]
 def test_merged_rows_give_what_single_rows_give(monkeypatch, name, roles):
     cal = assess(DATA, by="g", **roles)
     found = METHODS[name](cal)
-    monkeypatch.setattr(coarse, "EXACT_ROWS", np.inf)
-    monkeypatch.setattr(coarse, "EXACT_WEIGHTED_ROWS", np.inf)
+    monkeypatch.setattr(merging, "EXACT_ROWS", np.inf)
+    monkeypatch.setattr(merging, "EXACT_WEIGHTED_ROWS", np.inf)
     exact = METHODS[name](cal)
     assert found["status"].tolist() == exact["status"].tolist()
     if name == "tests":

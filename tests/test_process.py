@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from calibframe import CalibrationError
-from calibframe.containers import frames
+from calibframe.data.pandas import frames
 from tests.helpers import assess, simulated
 
 ROOT = Path(__file__).parents[1]
@@ -44,7 +44,7 @@ def test_the_tutorial_shows_every_figure_in_a_notebook(tmp_path, monkeypatch):
         for kind, code in re.findall(r"^```(pycon|python)\n(.*?)^```", text, re.M | re.S)
     ]
     cells += ["cal.plot.forest();", "import matplotlib.pyplot as plt; plt.plot([1, 2]);"]
-    cells += ["calibframe.core.parallel.PROGRESS_DELAY = 0; few.simulate(n_sim=9);"]
+    cells += ["calibframe.engine.threads.PROGRESS_DELAY = 0; few.simulate(n_sim=9);"]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(each) for each in cells])
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=100, kernel_name="python3")
     shown = [[list(each.get("data", ())) for each in cell.outputs] for cell in notebook.cells]
@@ -73,7 +73,7 @@ def test_reports_on_threads_change_no_setting_even_briefly(tmp_path, monkeypatch
 def test_without_stderr_and_after_the_main_thread():
     code = """
         import multiprocessing, sys, threading
-        calibframe.core.parallel.PROGRESS_DELAY = 0
+        calibframe.engine.threads.PROGRESS_DELAY = 0
         cal = assess(simulated(200_000), by="g")
         cal.bins()
         print(multiprocessing.get_start_method(allow_none=True))

@@ -8,8 +8,11 @@ import pytest
 from pytest import approx
 
 import calibframe
+from calibframe.resampling import bootstrap
+from calibframe.tables.simulation import among_draws
+from calibframe.terms import TERMS
 from tests.helpers import ROLES, simulated
-from tests.reference import bins, curves, hypotheses, terms, thresholds
+from tests.reference import bins, curves, hypotheses, resampling, terms, thresholds
 from tests.reference.censoring import at_horizon
 from tests.reference.comparison import compare
 from tests.reference.design import Design, quantile
@@ -278,3 +281,38 @@ def test_pool(groups, confidence):
         for _, rows in points.groupby("at")
     ]
     assert_agrees(calibframe.pool(points, "g", confidence=confidence), expected)
+
+
+DRAWS = np.random.default_rng(5).gamma(9, 0.004, (2, 199))
+
+
+@pytest.mark.parametrize(("dof", "confidence"), [(3.5, 0.95), (200, 0.8)])
+@pytest.mark.parametrize("name", ["slope", "ici", "reliability", "binned_resolution"])
+def test_from_draws_to_an_interval(name, dof, confidence):
+    term, (draws, noise), estimate = TERMS[name], DRAWS, 0.033
+    given = (estimate, draws, dof, confidence)
+    if name == "slope":
+        given = (estimate + 0.985, draws + 0.985, dof, confidence)
+        ends = resampling.percentile_interval(*given)
+    elif name == "ici":
+        ends = resampling.gap_interval(estimate, draws, noise / 8, dof, confidence)
+    else:
+        ends = resampling.component_interval(*given, term.bias, (0, 1))
+    found = bootstrap.interval(term, *given[:2], noise / 8 if name == "ici" else None, *given[2:])
+    p_value = resampling.bootstrap_p(*given, 1) if name == "slope" else np.nan
+    expected = [resampling.standard_error(draws, dof), *ends, p_value]
+    assert [found[each] for each in ("se", "lower", "upper", "p_value")] == approx(
+        expected, nan_ok=True
+    )
+
+
+@pytest.mark.parametrize(("name", "two_sided"), [("brier", True), ("ece", False)])
+def test_from_draws_to_a_simulated_row(name, two_sided):
+    expected = resampling.simulated(0.02, DRAWS[0], 0.9, two_sided)
+    assert among_draws(TERMS[name], 0.02, DRAWS[0], 0.9) == approx(list(expected.values()))
+
+
+def test_the_bootstrap_has_the_designs_degrees_of_freedom():
+    cal, design = both("few_clusters", ROLES | CLUSTER | WEIGHTS | {"vcov": "jackknife"})
+    expected = terms.metrics(design)["observed"]["dof"]
+    assert cal.metrics("brier", n_boot=20)["dof"].item() == approx(expected)

@@ -5,8 +5,8 @@ import pandas as pd
 import scipy
 import xarray as xr
 
-from calibframe.core.arrays import Array, expit, logit
-from calibframe.core.errors import check_between, check_count
+from calibframe.engine.arrays import Array, expit, logit
+from calibframe.errors import check_between, check_count
 
 _MOST_ROWS = 10**9
 

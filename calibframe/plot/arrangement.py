@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import pandas as pd
 
-from calibframe.core.errors import CalibrationError, check_between, check_count, listing, suggestion
-from calibframe.core.roles import MODEL, as_tuple
+from calibframe.data.roles import MODEL
+from calibframe.errors import (
+    CalibrationError,
+    as_tuple,
+    check_between,
+    check_count,
+    listing,
+    suggestion,
+)
 from calibframe.plot.tables import labels_of, n_distinct
 from calibframe.plot.wording import MISSING, label, labeller
 

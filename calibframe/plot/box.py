@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from calibframe.core.arrays import Array
+from calibframe.engine.arrays import Array
 from calibframe.plot.tables import Layer
 from calibframe.plot.wording import decimals, number, reason, short_name, with_interval
+from calibframe.terms import TermName
 
 if TYPE_CHECKING:
     from calibframe.plot.canvas import Canvas, Series
 
 Row: TypeAlias = dict[Hashable, Any]
 
-TERMS = ("oe_ratio", "citl", "slope")
+BOX_TERMS: tuple[TermName, ...] = ("oe_ratio", "citl", "slope")
 MOST_SERIES = 4
 _GLYPHS = "\N{BLACK CIRCLE}\N{BLACK SQUARE}\N{BLACK DIAMOND}\N{BLACK UP-POINTING TRIANGLE}"
 

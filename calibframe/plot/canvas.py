@@ -17,7 +17,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 
-from calibframe.core.errors import CalibrationError, listing
+from calibframe.errors import CalibrationError, listing
 from calibframe.plot.arrangement import CHANNELS, Channel, FacetOptions
 from calibframe.plot.grid import Grid, draw_legend
 from calibframe.plot.lettering import LINE, Lettering

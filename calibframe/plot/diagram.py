@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.results import as_frame
-from calibframe.core.arrays import Array
-from calibframe.core.roles import MODEL
+from calibframe.data.results import as_frame
+from calibframe.data.roles import MODEL
+from calibframe.engine.arrays import Array
 from calibframe.plot import box, histogram
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange
 from calibframe.plot.caption import describe

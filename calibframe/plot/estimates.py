@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.results import as_frame
-from calibframe.core.errors import CalibrationError, check_choice
-from calibframe.core.roles import MODEL, Names, as_names, as_tuple
-from calibframe.core.schema import IDEALS
+from calibframe.data.results import as_frame
+from calibframe.data.roles import MODEL, Names, as_names
+from calibframe.errors import CalibrationError, as_tuple, check_choice
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange, chosen, left_over
 from calibframe.plot.intervals import Panel, robust_limits
 from calibframe.plot.tables import ESTIMATE, Layer, check_layer, keys_of, n_distinct, read
-from calibframe.plot.wording import level, reason, term_name
+from calibframe.plot.wording import ideal_of, level, reason, term_name
 
 if TYPE_CHECKING:
     from calibframe.plot.canvas import Series
@@ -187,7 +186,7 @@ def draw_terms(
         if not own:
             continue
         term = own[0].labels["term"]
-        ideal = 0 if "reference" in frame or bars else IDEALS.get(term, np.nan)
+        ideal = 0 if "reference" in frame or bars else ideal_of(term)
         always = [ideal]
         if pooled is not None:
             sound = pooled[(pooled["term"] == term) & (pooled["n_groups"] > 3)]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 import pandas as pd
 
-from calibframe.core.arrays import Array
+from calibframe.engine.arrays import Array
 from calibframe.plot.arrangement import FacetOptions, arrange
 from calibframe.plot.risk_axis import RiskAxis, ScaleName
 from calibframe.plot.tables import Layer, keys_of, read

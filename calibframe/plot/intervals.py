@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from calibframe.core.arrays import Array
+from calibframe.engine.arrays import Array
 from calibframe.plot.tables import ESTIMATE
 from calibframe.plot.wording import number, reason
 

@@ -8,7 +8,7 @@ import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.font_manager import FontProperties
 
-from calibframe.core.errors import listing, warn
+from calibframe.errors import listing, warn
 
 #: The height of a line, as a share of the font size.
 LINE = 1.25

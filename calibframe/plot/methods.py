@@ -1,24 +1,22 @@
 """``cal.plot``: compute the tables that a figure needs, and draw them."""
 
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.base import Source
-from calibframe.containers.names import check_names
-from calibframe.containers.results import as_frame
-from calibframe.containers.rowwise import column_names
-from calibframe.core.errors import CalibrationError, check_choice
-from calibframe.core.roles import MODEL, Names, as_names, as_tuple
-from calibframe.jobs.terms import COUNTS
+from calibframe.data.columns import check_names
+from calibframe.data.results import as_frame
+from calibframe.data.roles import MODEL, Names, as_names
+from calibframe.data.rowwise import column_names
+from calibframe.data.source import Source
+from calibframe.errors import CalibrationError, as_tuple, check_choice
+from calibframe.methods import BinsOption, Kernel, Smooth, Strategy, Tables, Terms
 from calibframe.plot import box, diagram, estimates, histogram, lines, scores
 from calibframe.plot.arrangement import CHANNELS, FacetOptions, arrange
 from calibframe.plot.risk_axis import ScaleName
-
-if TYPE_CHECKING:
-    from calibframe.calibration import Bins, Calibration, Kernel, Smooth, Strategy, Terms
+from calibframe.tables.estimates import COUNTING
 
 _HISTOGRAM_BINS = 40
 
@@ -30,11 +28,11 @@ class Plots:
     A column named in ``col``, ``row`` or ``hue`` is added to the groups.
     """
 
-    def __init__(self, calibration: "Calibration[Any]", source: Source) -> None:
+    def __init__(self, calibration: Tables[Any], source: Source) -> None:
         self._calibration, self._source = calibration, source
         self._confidence = source.roles.confidence
 
-    def _grouped(self, options: FacetOptions) -> "tuple[Calibration[Any], list[Any]]":
+    def _grouped(self, options: FacetOptions) -> tuple[Tables[Any], list[Any]]:
         """The calibration, also grouped by whatever the options name; and its keys."""
         keys, columns = list(self._source.keys), column_names(self._source.data)
         named: list[Any] = [options.get(channel) for channel in CHANNELS]
@@ -49,9 +47,9 @@ class Plots:
         return (self._calibration(by=by) if extra else self._calibration), keys + extra
 
     @staticmethod
-    def _keys(cal: "Calibration[Any]", keys: list[Any]) -> tuple[pd.DataFrame, list[Any]]:
+    def _keys(cal: Tables[Any], keys: list[Any]) -> tuple[pd.DataFrame, list[Any]]:
         """A row for each group, with which too large a figure is refused before any real work."""
-        table = as_frame(cal._run(COUNTS))
+        table = as_frame(cal._run(COUNTING))
         keys = [key for key in table if key in keys]
         return table[keys], keys
 
@@ -70,13 +68,13 @@ class Plots:
     def reliability(
         self,
         *,
-        bins: "Bins | None" = 10,
-        strategy: "Strategy" = "quantile",
-        curve: "Smooth | bool | None" = "spline",
+        bins: BinsOption | None = 10,
+        strategy: Strategy = "quantile",
+        curve: Smooth | bool | None = "spline",
         bandwidth: float | None = None,
-        kernel: "Kernel" = "triangular",
+        kernel: Kernel = "triangular",
         distribution: bool = True,
-        summary: "Terms | bool" = True,
+        summary: Terms | bool = True,
         intervals: bool = True,
         band: bool = True,
         counts: bool = False,
@@ -99,7 +97,7 @@ class Plots:
         binned = as_frame(cal.bins(bins, strategy) if bins is not None and has_bins else cal.bins())
         smooth = numbers = None
         if summary is not None and summary is not False:
-            numbers = cal.summary(box.TERMS if summary is True else summary)
+            numbers = cal.summary(box.BOX_TERMS if summary is True else summary)
         if curve:
             smooth = cal.curve("spline" if curve is True else curve, None, bandwidth, kernel)
         return diagram.reliability(
@@ -122,7 +120,7 @@ class Plots:
 
     def forest(
         self,
-        terms: "Terms" = ("oe_ratio", "citl", "slope"),
+        terms: Terms = ("oe_ratio", "citl", "slope"),
         *,
         pooled: bool = False,
         over: Names = None,
@@ -210,7 +208,7 @@ class Plots:
         return lines.cumulative(table, band=band, confidence=self._confidence, **options)
 
 
-def _histogram(cal: "Calibration[Any]", binned: Any, scale: ScaleName) -> Any:
+def _histogram(cal: Tables[Any], binned: Any, scale: ScaleName) -> Any:
     """A distribution table with more bins if the axis will show only part of the range."""
     bins = as_frame(binned).query("n > 0")
     zoom = bins["right"].max() / max(1.5 * bins["predicted"].max(), 1e-300)

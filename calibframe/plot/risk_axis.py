@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from calibframe.core.arrays import Array, expit, logit
-from calibframe.core.errors import CalibrationError, check_between, check_choice
+from calibframe.engine.arrays import Array, expit, logit
+from calibframe.errors import CalibrationError, check_between, check_choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from calibframe.core.arrays import Array
-from calibframe.core.errors import CalibrationError, check_choice, listing
-from calibframe.core.roles import MODEL
+from calibframe.data.roles import MODEL
+from calibframe.engine.arrays import Array
+from calibframe.errors import CalibrationError, check_choice, listing
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange, chosen, left_over
 from calibframe.plot.estimates import draw_terms, read_estimates
 from calibframe.plot.tables import Layer, keys_of, n_distinct

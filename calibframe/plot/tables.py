@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.names import named_columns
-from calibframe.containers.results import as_frame
-from calibframe.core.errors import CalibrationError, listing
-from calibframe.core.schema import (
-    RESULT_COLUMNS,
-)
+from calibframe.data.columns import named_columns
+from calibframe.data.results import as_frame
+from calibframe.engine.results import RESULT_COLUMNS
+from calibframe.errors import CalibrationError, listing
 from calibframe.plot.wording import labeller
 
 ESTIMATE = ["estimate", "lower", "upper"]

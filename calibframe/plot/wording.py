@@ -6,20 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from calibframe.terms import TERMS
+
 MISSING = "(missing)"
-_TERMS = {
-    "observed": "Observed risk",
-    "predicted": "Mean predicted risk",
-    "difference": "Observed \N{MINUS SIGN} predicted",
-    "oe_ratio": "O:E ratio",
-    "citl": "Calibration-in-the-large",
-    "intercept": "Calibration intercept",
-    "slope": "Calibration slope",
-    "brier": "Brier score",
-    "brier_skill": "Brier skill score",
-    "emax": "Emax",
-    **{name: name.upper() for name in ("auc", "ici", "e50", "e90", "ece", "mce")},
-}
 REASONS = {
     "empty": "no usable rows",
     "one_class": "only one outcome",
@@ -35,19 +24,22 @@ REASONS = {
 
 
 def term_name(term: object) -> str:
-    return _TERMS.get(str(term), str(term).replace("_", " ").capitalize())
+    return TERMS[str(term)].label if term in TERMS else str(term).replace("_", " ").capitalize()
 
 
 def short_name(term: str) -> str:
-    return {"oe_ratio": "O:E", "citl": "CITL", "slope": "slope", "intercept": "intercept"}.get(
-        term, term_name(term).removesuffix(" score")
-    )
+    return (term in TERMS and TERMS[term].short) or term_name(term)
+
+
+def ideal_of(term: str) -> float:
+    ideal = TERMS[term].ideal if term in TERMS else None
+    return math.nan if ideal is None else ideal
 
 
 def decimals(term: str, value: float) -> int:
     """Enough for two figures of a risk or a score, however rare the event."""
-    if term in ("oe_ratio", "citl", "intercept", "slope"):
-        return 2
+    if term in TERMS and (fixed := TERMS[term].decimals) is not None:
+        return fixed
     return min(max(3, 1 - math.floor(math.log10(abs(value)))), 8) if 0 < abs(value) < 1 else 3
 
 

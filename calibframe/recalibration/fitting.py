@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.base import Source
-from calibframe.containers.keys import distinct_rows
-from calibframe.containers.labels import encode
-from calibframe.containers.rowwise import Chunk, flattened, shape_of, summarize, when_ready
-from calibframe.containers.values import numbers
-from calibframe.core.errors import CalibrationError, listing
-from calibframe.core.roles import MODEL, Names, as_names
-from calibframe.core.schema import Contrast
-from calibframe.jobs import tables
+from calibframe.data.columns import numbers
+from calibframe.data.labels import distinct_rows, encode
+from calibframe.data.roles import MODEL, Names, as_names
+from calibframe.data.rowwise import Chunk, flattened, shape_of, summarize, when_ready
+from calibframe.data.source import Source
+from calibframe.engine.results import Contrast
+from calibframe.errors import CalibrationError, listing
 from calibframe.recalibration.footprint import footprint_of
 from calibframe.recalibration.maps import Maps
 from calibframe.recalibration.model import Recalibration, new_names, with_recalibrated
+from calibframe.recalibration.nodes import node_table
 
 
 def _group_keys(source: Source) -> tuple[Hashable, ...]:
@@ -31,7 +30,7 @@ def _maps_builder(source: Source, method: str) -> Callable[..., Maps]:
 
 def fit(source: Source, method: str) -> Recalibration:
     roles = source.roles
-    maps = _maps_builder(source, method)(source.run(tables.recalibration(method)))
+    maps = _maps_builder(source, method)(source.run(node_table(method)))
     needs = [each for each in (roles.outcome, roles.weights, roles.trials) if each is not None]
     footprint = footprint_of(source.data, maps, roles.pred, needs)
     return Recalibration(
@@ -50,7 +49,7 @@ def cross_fit(source: Source, fold: Hashable, method: str, name: Names, overwrit
     by = [key for key in _group_keys(source) if key != fold]
     checked = check_folds(data, fold, roles.cluster, by, roles.pred[0])
     folded = source.with_roles(roles.updated({"by": [*roles.by, fold]}))
-    nodes = folded.run(tables.recalibration(method, Contrast(fold, leave_out=True)))
+    nodes = folded.run(node_table(method, Contrast(fold, leave_out=True)))
     maps = when_ready(_maps_builder(folded, method), nodes, checked)
     return with_recalibrated(data, roles.pred, names, _group_keys(folded), maps)
 

@@ -1,8 +1,9 @@
-"""Hashes by which a recalibration recognizes the rows that it was fitted on.
+"""Hashes by which a fitted recalibration recognizes its own rows.
 
 Subjects can be recovered from them, so they stay in memory: they are never saved or pickled.
 """
 
+import zlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,127 +12,86 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.labels import label_hashes
-from calibframe.containers.outcomes import canonical
-from calibframe.containers.rowwise import Chunk, column_names, flattened, shape_of, summarize
-from calibframe.containers.values import Column, factorized, numbers
-from calibframe.core.arrays import Array, changes, scramble
+from calibframe.data.columns import factorized, numbers
+from calibframe.data.outcomes import canonical
+from calibframe.data.rowwise import Chunk, column_names, flattened, shape_of, summarize
+from calibframe.engine.arrays import Array, changes, scramble
 from calibframe.recalibration.maps import Maps
 
-SKETCH_SIZE = 1024
+_SAMPLE_SIZE = 1024
 _TELLING_GROUP = 20
 _TELLING_MATCHES = 10
 
 
 @dataclass(frozen=True)
 class Footprint:
-    #: A row for each group and model: its hash, its size, and sums of the hashes of its
-    #: predictions without and with their outcomes (0 if the data had no outcome column).
-    groups: Array
-    #: The smallest hashes of single predictions, which are a fair sample. For each, how often it
-    #: occurs, and the sum of small codes for its outcomes (0 if unknown).
-    sketch: Array
-    repeats: Array
-    outcomes: Array
+    """Each table has a hash as its index, and the sums ``n``, ``p`` and ``y`` of rows' hashes."""
+
+    #: By map: for the rows that a fit would use, and for all that have predictions.
+    groups: pd.DataFrame
+    #: By prediction: those with the smallest hashes, which are a fair sample.
+    sample: pd.DataFrame
 
     @classmethod
     def merge(cls, *pieces: "Footprint") -> "Footprint":
-        def joined(name: str) -> Array:
-            return np.concatenate([getattr(each, name) for each in pieces])
-
-        groups, (sketch, place) = joined("groups"), np.unique(joined("sketch"), return_inverse=True)
-        sums = [
-            np.bincount(place, joined(name)).astype(np.int64) for name in ("repeats", "outcomes")
-        ]
-        return cls(
-            _sums(groups[:, 0], list(groups[:, 1:].T)),
-            *(each[:SKETCH_SIZE] for each in (sketch, *sums)),
+        groups, sample = (
+            pd.concat(getattr(each, name) for each in pieces).groupby(level=0).sum()
+            for name in ("groups", "sample")
         )
+        return cls(groups, sample.head(_SAMPLE_SIZE))
 
     def overlaps(self, other: "Footprint") -> bool:
-        return self._has_same_group(other) or self._has_same_predictions(other)
-
-    def _has_same_group(self, other: "Footprint") -> bool:
-        _, here, there = np.intersect1d(self.groups[:, 0], other.groups[:, 0], return_indices=True)
-        ours, theirs = self.groups[here], other.groups[there]
-        # The same predictions with other outcomes are new data, as in a repeated design.
-        unknown = (ours[:, 3] == 0) | (theirs[:, 3] == 0)
-        same = (ours[:, :3] == theirs[:, :3]).all(axis=1) & (unknown | (ours[:, 3] == theirs[:, 3]))
-        return bool(same.any() and (same.all() or (same & (ours[:, 1] >= _TELLING_GROUP)).any()))
-
-    def _has_same_predictions(self, other: "Footprint") -> bool:
-        """Where predictions hardly ever repeat, shared ones mean shared subjects."""
-        both = (self, other)
-        if any(np.count_nonzero(each.repeats == 1) < 0.95 * len(each.repeats) for each in both):
+        ours, theirs = self.groups.align(other.groups, "inner", axis=0)
+        same = (ours[["n", "p"]] == theirs[["n", "p"]]).all(axis=1) & ~_differ(ours, theirs)
+        if same.any() and (same.all() or (ours["n"][same] >= _TELLING_GROUP).any()):
+            return True
+        # Where predictions hardly ever repeat, shared ones mean shared subjects.
+        both = self.sample, other.sample
+        ours, theirs = self.sample.align(other.sample, "inner", axis=0)
+        if any((x["n"] == 1).mean() < 0.95 for x in both) or _differ(ours, theirs).mean() > 0.02:
             return False
-        _, here, there = np.intersect1d(self.sketch, other.sketch, return_indices=True)
-        ours, theirs = self.outcomes[here], other.outcomes[there]
-        if np.count_nonzero((ours != theirs) & (ours * theirs > 0)) > 0.02 * len(here):
-            return False
-        full = [each.sketch[-1] for each in both if len(each.sketch) == SKETCH_SIZE]
-        fewer = min(
-            each.sketch.searchsorted(min(full), "right") if full else len(each.sketch)
-            for each in both
+        reach = min((x.index[-1] for x in both if len(x) == _SAMPLE_SIZE), default=np.inf)
+        return len(ours) >= max(
+            _TELLING_MATCHES, min(int((x.index <= reach).sum()) for x in both) / 3
         )
-        return bool(len(here) >= max(_TELLING_MATCHES, fewer / 3))
 
 
-def _sums(keys: Array, columns: list[Array]) -> Array:
-    codes, distinct = pd.factorize(keys, sort=True)
-    sums = np.zeros((1 + len(columns), len(distinct)), dtype=np.uint64)
-    sums[0] = distinct
-    for total, values in zip(sums[1:], columns, strict=True):
-        np.add.at(total, codes, values)
-    return sums.T
-
-
-def _sums_at(rows: Array, group: Array, *hashes: Array) -> Array:
-    return _sums(
-        group.take(rows), [np.ones(len(rows), np.uint64), *(each.take(rows) for each in hashes)]
-    )
-
-
-def _outcome_hashes(column: Column) -> Array:
-    """0 where the outcome is missing."""
-    codes, distinct = factorized(column)
-    labels = [*map(canonical, distinct), None]
-    hashes = label_hashes(np.array([str(each) for each in labels], dtype=object)).view(np.uint64)
-    return np.asarray((hashes * np.array([each is not None for each in labels]))[codes])
+def _differ(ours: pd.DataFrame, theirs: pd.DataFrame) -> "pd.Series[bool]":
+    """The same predictions with other outcomes are new data, as in a repeated design."""
+    return (ours["y"] != theirs["y"]) & (ours["y"] > 0) & (theirs["y"] > 0)
 
 
 def _measure(
     chunk: Chunk, maps: Maps, preds: Sequence[Hashable], needs: Sequence[Hashable]
 ) -> Footprint:
-    shape, pieces = shape_of(chunk), []
-
     def values(name: Hashable) -> Array:
-        return numbers(flattened(chunk[name], shape)).values
+        return numbers(flattened(chunk[name], shape_of(chunk))).values
 
     # Single precision is what survives a trip through CSV, or a cast to save memory.
     risks = [values(name).astype(np.float32) + np.float32(0) for name in preds]
-    predicted = ~np.isnan(risks).any(axis=0)
-    outcomes, used = np.zeros(len(risks[0]), dtype=np.uint64), predicted.copy()
+    used = predicted = np.asarray(~np.isnan(risks).any(axis=0))
+    outcome, pieces = np.zeros(len(used), dtype=np.uint64), []
     if needs[0] in chunk:
-        outcomes = _outcome_hashes(flattened(chunk[needs[0]], shape))
-        used &= outcomes > 0
+        codes, distinct = factorized(flattened(chunk[needs[0]], shape_of(chunk)))
+        labels = [*map(canonical, distinct), None]
+        outcome = np.array(
+            [0 if x is None else 1 + zlib.crc32(str(x).encode()) for x in labels], np.uint64
+        )[codes]
+        used = used & (outcome > 0)
     for name in set(needs[1:]).intersection(chunk):
-        used &= values(name) > 0
-    used_rows, predicted_rows = np.flatnonzero(used), np.flatnonzero(predicted)
+        used = used & (values(name) > 0)
     for model, p in enumerate(risks):
-        group = scramble(np.arange(len(maps.segments) + 1))[maps.locate(chunk, model)]
-        hashes = scramble(p.view(np.uint32) ^ group)
-        paired = scramble(hashes ^ outcomes) * (outcomes > 0)
-        kept = used_rows
-        fitted = shown = _sums_at(used_rows, group, hashes, paired)
-        if len(predicted_rows) > len(used_rows):
+        ids = maps.locate(chunk, model)
+        hashes = scramble(p.view(np.uint32) + (ids << 32))
+        rows = pd.DataFrame({"n": 1, "p": hashes, "y": hashes * outcome}, ids, copy=False)
+        fitted = shown = (rows if used.all() else rows[used]).groupby(level=0, sort=False).sum()
+        if (predicted != used).any():
             # Without its outcome column, the same table shows all the rows that have predictions.
-            shown = _sums_at(predicted_rows, group, hashes, paired)
-        sums = [fitted, shown ^ np.array([1 << 63, 0, 0, 0], dtype=np.uint64)]
-        if len(kept) > SKETCH_SIZE:
-            ordered = np.sort(own := hashes.take(kept))
-            kept = kept.compress(own <= ordered[np.flatnonzero(changes(ordered))[:SKETCH_SIZE][-1]])
-        codes = (outcomes[kept] % np.uint64(251) + (outcomes[kept] > 0)).astype(np.int64)
-        pieces.append(Footprint(np.vstack(sums), hashes[kept], np.ones_like(codes), codes))
+            shown = rows[predicted].groupby(level=0, sort=False).sum()
+        ordered = np.sort(hashes[used])
+        sample = rows[used & (hashes <= ordered[changes(ordered)][:_SAMPLE_SIZE].max(initial=0))]
+        groups = pd.concat([fitted, shown.set_axis(-3 - shown.index)])
+        pieces.append(Footprint(groups, sample.set_axis(sample["p"].to_numpy())))
     return Footprint.merge(*pieces)
 
 

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.audit import Audit
-from calibframe.containers.keys import distinct_rows
-from calibframe.containers.reading import read_predictions
-from calibframe.containers.results import as_frame
-from calibframe.containers.rowwise import Chunk, flattened, shape_of
-from calibframe.core.arrays import Array, changes
-from calibframe.core.cached import cached
-from calibframe.core.errors import CalibrationError
-from calibframe.core.roles import MODEL, Roles
-from calibframe.core.segments import Segments
+from calibframe.data.audit import Audit
+from calibframe.data.labels import distinct_rows
+from calibframe.data.reading import read_predictions
+from calibframe.data.results import as_frame
+from calibframe.data.roles import MODEL, Roles
+from calibframe.data.rowwise import Chunk, flattened, shape_of
+from calibframe.engine.arrays import Array, cached, changes
+from calibframe.engine.groups import Groups
+from calibframe.errors import CalibrationError
 from calibframe.recalibration.matching import Label, label_of, positions
-from calibframe.stats.recalibration import recalibrated
+from calibframe.recalibration.nodes import recalibrated
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class Maps:
     #: The keys, ``at``, ``estimate`` and ``status``; each map's nodes are consecutive.
     nodes: pd.DataFrame
     #: The nodes of each map.
-    segments: Segments
+    groups: Groups
     #: For each ``by`` key, the label of each map.
     labels: list[list[Label]]
 
@@ -39,17 +38,17 @@ class Maps:
     def fitted(cls, method: str, roles: Roles, by: tuple[Hashable, ...], table: Any) -> "Maps":
         nodes = as_frame(table)
         keys = [*by, *[MODEL] * roles.has_models]
-        segments = Segments.of_marks(changes(distinct_rows(nodes, keys)[0]))
-        first = nodes.iloc[segments.starts]
+        groups = Groups.of_marks(changes(distinct_rows(nodes, keys)[0]))
+        first = nodes.iloc[groups.starts]
         labels = [[label_of(each) for each in first[name].tolist()] for name in by]
-        return cls(method, roles.pred, by, roles.has_models, roles.clip, nodes, segments, labels)
+        return cls(method, roles.pred, by, roles.has_models, roles.clip, nodes, groups, labels)
 
     @cached
     def models(self) -> Array:
         """The position in ``pred`` of each map's model."""
         if not self.has_models:
-            return np.zeros(len(self.segments), dtype=np.intp)
-        names = self.nodes[MODEL].iloc[self.segments.starts]
+            return np.zeros(len(self.groups), dtype=np.intp)
+        names = self.nodes[MODEL].iloc[self.groups.starts]
         places = {str(name): place for place, name in enumerate(self.pred)}
         places |= {name: place for place, name in enumerate(self.pred)}  # type: ignore[misc]
         return np.array([places[each] for each in names.tolist()], dtype=np.intp)
@@ -75,7 +74,7 @@ class Maps:
 
     @property
     def statuses(self) -> Array:
-        return self.nodes["status"].to_numpy()[self.segments.starts]
+        return self.nodes["status"].to_numpy()[self.groups.starts]
 
     def apply(self, chunk: Chunk, pred: Hashable, model: int) -> Array:
         shape, audit = shape_of(chunk), Audit()
@@ -91,7 +90,7 @@ class Maps:
             return np.full(shape, np.nan)
         at, estimate = (self.nodes[name].to_numpy() for name in ("at", "estimate"))
         return recalibrated(
-            self.method, self.segments, at, estimate, p.astype(float), ids, self.clip
+            self.method, self.groups, at, estimate, p.astype(float), ids, self.clip
         ).reshape(shape)
 
     def _unfitted_error(

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.values import Column, factorized
-from calibframe.core.arrays import Array
+from calibframe.data.columns import Column, factorized
+from calibframe.engine.arrays import Array
 
 
 class Tagged(NamedTuple):

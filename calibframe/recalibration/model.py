@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.rowwise import Chunk, assign, column_names, when_ready
-from calibframe.core.arrays import Array
-from calibframe.core.errors import CalibrationError, check_between, listing
-from calibframe.core.roles import Names, as_names
-from calibframe.core.segments import Segments
+from calibframe.data.roles import Names, as_names
+from calibframe.data.rowwise import Chunk, assign, column_names, when_ready
+from calibframe.engine.arrays import Array
+from calibframe.engine.groups import Groups
+from calibframe.errors import CalibrationError, check_between, listing
 from calibframe.recalibration import storage
 from calibframe.recalibration.footprint import Footprint, footprint_of
 from calibframe.recalibration.maps import Maps
@@ -49,6 +49,17 @@ class Recalibration:
     ) -> "Recalibration":
         """Published coefficients: expit(intercept + slope * logit(pred)).
 
+        Parameters
+        ----------
+        intercept, slope
+            The coefficients.
+        pred, clip
+            As in :func:`assess`.
+
+        Returns
+        -------
+        Recalibration
+
         Examples
         --------
         >>> import pandas as pd
@@ -66,7 +77,7 @@ class Recalibration:
         if len(preds := as_names("pred", pred)) != 1:
             raise CalibrationError("pred= takes the name of one column.")
         nodes = pd.DataFrame({"at": np.nan, "estimate": estimate, "status": "ok"})
-        return cls(Maps("logistic", preds, (), False, clip, nodes, Segments(np.array([0, 2])), []))
+        return cls(Maps("logistic", preds, (), False, clip, nodes, Groups.equal(1, 2), []))
 
     @property
     def method(self) -> str:
@@ -81,8 +92,8 @@ class Recalibration:
         with ``at`` and ``estimate`` as log-odds; or each ``node`` of an isotonic broken line,
         with both as risks. A group that could not be fitted has one row, which says why.
         """
-        table, segments = self._maps.nodes.copy(), self._maps.segments
-        place = np.arange(len(table)) - segments.starts[segments.ids]
+        table, groups = self._maps.nodes.copy(), self._maps.groups
+        place = groups.places
         table.insert(
             table.shape[1] - 3, "term", np.array(_TERMS[self.method]).take(place, mode="clip")
         )
@@ -105,6 +116,8 @@ class Recalibration:
 
         Parameters
         ----------
+        data
+            Any container that :func:`assess` takes.
         pred
             The columns to transform, if they are not named as in the fitted data.
         name
@@ -114,6 +127,16 @@ class Recalibration:
         in_sample
             Allow the rows that the recalibration was fitted on. One that was saved or pickled
             knows nothing of them, and allows any rows.
+
+        Returns
+        -------
+        DataFrame or Dataset
+
+        Examples
+        --------
+        >>> shift = Recalibration.logistic(intercept=0.4, pred="risk")
+        >>> shift.transform(pd.DataFrame({"risk": [0.2]}), name="new")["new"].round(3).tolist()
+        [0.272]
         """
         maps, footprint = self._maps, self._footprint
         preds = _one_for_each("pred", pred, maps.pred)
@@ -126,7 +149,17 @@ class Recalibration:
         return result
 
     def to_dict(self) -> dict[str, Any]:
-        """A dict for ``json.dump``, which :meth:`from_dict` restores. It holds only the maps."""
+        """A dict for ``json.dump``, which :meth:`from_dict` restores. It holds only the maps.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> Recalibration.logistic(slope=0.8, pred="risk").to_dict()["maps"][0]["estimate"]
+        [0.0, 0.8]
+        """
         return storage.dump(self._maps)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -141,7 +174,23 @@ class Recalibration:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recalibration":
-        """Restore what :meth:`to_dict` gave, in this or any earlier release."""
+        """Restore what :meth:`to_dict` gave, in this or any earlier release.
+
+        Parameters
+        ----------
+        stored
+            The dict, for example from ``json.load``.
+
+        Returns
+        -------
+        Recalibration
+
+        Examples
+        --------
+        >>> update = Recalibration.logistic(slope=0.8, pred="risk")
+        >>> Recalibration.from_dict(update.to_dict()) == update
+        True
+        """
         return cls(storage.load(stored))
 
     def __eq__(self, other: object) -> bool:
@@ -152,7 +201,7 @@ class Recalibration:
     def __repr__(self) -> str:
         maps = self._maps
         groups = f" by {listing(maps.by)}" if maps.by else ""
-        fitted = f"{np.count_nonzero(maps.statuses == 'ok'):,} of {len(maps.segments):,} fitted"
+        fitted = f"{np.count_nonzero(maps.statuses == 'ok'):,} of {len(maps.groups):,} fitted"
         table = (
             self.params if self.method in ("isotonic", "spline") else self.params.drop(columns="at")
         )

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.frames import FrameSource
-from calibframe.containers.keys import distinct_rows
-from calibframe.containers.names import check_names, columns_of
-from calibframe.containers.reading import read_cases
-from calibframe.core.arrays import Array
-from calibframe.core.errors import CalibrationError, check_choice, check_count, listing
-from calibframe.core.parallel import advance, tracking
-from calibframe.core.roles import Names, Roles, as_names
+from calibframe.data.columns import check_names, columns_of
+from calibframe.data.labels import distinct_rows
+from calibframe.data.pandas.frames import FrameSource
+from calibframe.data.reading import read_cases
+from calibframe.data.roles import Names, Roles, as_names
+from calibframe.engine.arrays import Array
+from calibframe.engine.threads import advance, tracking
+from calibframe.errors import CalibrationError, check_choice, check_count, listing
 from calibframe.recalibration.fitting import fit
+from calibframe.recalibration.nodes import METHODS
 from calibframe.recalibration.splits import (
-    Rows,
+    Examples,
     fitted,
     given_folds,
     in_repeats,
     inner_splits,
     outer_splits,
 )
-from calibframe.stats.recalibration import METHODS
 
 
 def nested_predict(
@@ -55,9 +55,9 @@ def nested_predict(
     ----------
     estimator
         A scikit-learn classifier or pipeline with ``predict_proba``. It is cloned.
-    features, outcome, event
-        The model's columns, and the outcome as in :func:`assess`. Rows without an outcome are
-        predicted, but not trained on.
+    data, features, outcome, event
+        A pandas frame, the model's columns, and the outcome as in :func:`assess`.
+        Rows without an outcome are predicted, but not trained on.
     fold, cv
         A column of folds; or else a number of folds (default 5), a splitter, or pairs of row
         positions. A splitter gets the features, the outcome and, as its groups, the clusters.
@@ -69,6 +69,8 @@ def nested_predict(
         As for :meth:`Calibration.fit_recalibration`. The estimator is not given the weights.
         Without ``clip``, a prediction of exactly 0 or 1 is recalibrated as if it were 1 / (2 n)
         from that end, for n training rows. The raw column keeps it.
+    name, inner_cv, progress
+        The new column, the number of inner folds, and whether slow work shows a bar.
     seed
         Seeds the folds, and any ``random_state`` of the estimator or a splitter that is ``None``.
 
@@ -78,6 +80,13 @@ def nested_predict(
         The data with ``fold`` (unless it was given), ``<name>`` and ``<name>_recalibrated``.
         Repeated cross-validation gives a copy for each ``repeat``. Rows that a splitter never
         holds out have missing values there.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> rows = calibframe.datasets.simulate_folds(300)
+    >>> nested_predict(GaussianNB(), rows, features="x1", outcome="outcome", fold="fold").shape[0]
+    300
     """
     if find_spec("sklearn") is None:
         raise ImportError(
@@ -116,7 +125,7 @@ def nested_predict(
         unit = groups = distinct_rows(labels, clusters)[0]
         if len(clusters) == 1 and "mixed" not in pd.api.types.infer_dtype(labels.iloc[:, 0]):
             groups = labels.iloc[:, 0].to_numpy()
-    rows = Rows(data[columns], y, unit, groups)
+    rows = Examples(data[columns], y, unit, groups)
     splits = (
         given_folds(data, fold, clusters)
         if fold is not None
@@ -185,5 +194,5 @@ def _outcomes(data: pd.DataFrame, roles: Roles) -> tuple[Array, Array]:
     reading.audit.enforce(roles)
     y, known = np.zeros(len(data), dtype=int), np.zeros(len(data), dtype=bool)
     rows = slice(None) if reading.source is None else reading.source
-    y[rows], known[rows] = reading.cases.columns["y"], True
+    y[rows], known[rows] = reading.cases["y"], True
     return y, known

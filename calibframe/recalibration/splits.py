@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.containers.keys import distinct_rows
-from calibframe.containers.names import columns_of
-from calibframe.core.arrays import Array
-from calibframe.core.errors import CalibrationError, check_count
+from calibframe.data.columns import columns_of
+from calibframe.data.labels import distinct_rows
+from calibframe.engine.arrays import Array
+from calibframe.errors import CalibrationError, check_count
 from calibframe.recalibration.fitting import check_folds
 
 #: The positions of the rows to train on, and of those held out.
@@ -29,7 +29,7 @@ def given_folds(data: pd.DataFrame, fold: Hashable, clusters: tuple[Hashable, ..
 
 
 @dataclass(frozen=True)
-class Rows:
+class Examples:
     """What a splitter may look at. ``unit`` numbers the clusters, or else the rows."""
 
     x: pd.DataFrame
@@ -38,11 +38,11 @@ class Rows:
     #: The clusters' labels, if there are clusters.
     groups: Array | None
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> "Examples":
         groups = None if self.groups is None else self.groups[rows]
-        return Rows(self.x.iloc[rows], self.y[rows], self.unit[rows], groups)
+        return Examples(self.x.iloc[rows], self.y[rows], self.unit[rows], groups)
 
-    def units(self) -> tuple[Array, "Rows"]:
+    def units(self) -> tuple[Array, "Examples"]:
         """Each row's unit, and a row for each unit in order of first appearance, with any event."""
         unit = pd.factorize(self.unit)[0]
         first = self.take(np.unique(unit, return_index=True)[1])
@@ -58,7 +58,7 @@ def ignores_groups(splitter: Any) -> bool:
     return is_own and not splitter.get_metadata_routing().consumes("split", ["groups"])
 
 
-def _of_units(splitter: Any, rows: Rows) -> list[Split]:
+def _of_units(splitter: Any, rows: Examples) -> list[Split]:
     unit, each = rows.units()
     groups = [] if ignores_groups(splitter) else [each.groups]
     return [
@@ -67,12 +67,12 @@ def _of_units(splitter: Any, rows: Rows) -> list[Split]:
     ]
 
 
-def _positions(pairs: Iterable[Any], rows: Rows) -> list[Split]:
+def _positions(pairs: Iterable[Any], rows: Examples) -> list[Split]:
     every = np.arange(len(rows.y))
     return [(every[train], every[test]) for train, test in pairs]
 
 
-def splits_by(splitter: Any, rows: Rows, seed: int) -> list[Split]:
+def splits_by(splitter: Any, rows: Examples, seed: int) -> list[Split]:
     """A splitter's splits of the rows; or of whole clusters, if it knows nothing of them."""
     from sklearn.model_selection import PredefinedSplit
 
@@ -94,7 +94,7 @@ def splits_by(splitter: Any, rows: Rows, seed: int) -> list[Split]:
         ) from error
 
 
-def inner_splits(n_folds: int, rows: Rows, seed: int) -> list[Split]:
+def inner_splits(n_folds: int, rows: Examples, seed: int) -> list[Split]:
     """As many folds as the units allow, stratified if there are enough of each kind."""
     from sklearn.model_selection import KFold, StratifiedKFold
 
@@ -107,7 +107,7 @@ def inner_splits(n_folds: int, rows: Rows, seed: int) -> list[Split]:
     return _of_units(kind(n_folds, shuffle=True, random_state=seed), rows)
 
 
-def outer_splits(cv: Any, rows: Rows, seed: int) -> list[Split]:
+def outer_splits(cv: Any, rows: Examples, seed: int) -> list[Split]:
     from sklearn.model_selection import KFold
 
     if isinstance(cv, int | np.integer):
@@ -129,7 +129,7 @@ def outer_splits(cv: Any, rows: Rows, seed: int) -> list[Split]:
     return splits
 
 
-def fitted(estimator: Any, rows: Rows, seed: int) -> Any:
+def fitted(estimator: Any, rows: Examples, seed: int) -> Any:
     """A seeded clone, fitted. Any splitter of its own that uses groups gets the clusters."""
     from sklearn.base import clone
 

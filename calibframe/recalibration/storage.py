@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.core import status
-from calibframe.core.errors import CalibrationError
-from calibframe.core.roles import MODEL
-from calibframe.core.segments import Segments
+from calibframe.data.roles import MODEL
+from calibframe.engine.groups import Groups
+from calibframe.engine.results import Status
+from calibframe.errors import CalibrationError
 from calibframe.recalibration.maps import Maps
 from calibframe.recalibration.matching import Label, Tagged, label_of, value_of
-from calibframe.stats.recalibration import METHODS
+from calibframe.recalibration.nodes import METHODS
 
 FORMAT = "calibframe.Recalibration"
 #: Version 1 also held hashes of the fitted rows, which are dropped, and other labels as text.
@@ -44,7 +44,7 @@ def _dtype_name(column: "pd.Series[Any]") -> str:
 
 def dump(maps: Maps, any_names: bool = False) -> dict[str, Any]:
     """Unless ``any_names``, columns must have names that JSON can hold."""
-    nodes, segments = maps.nodes, maps.segments
+    nodes, groups = maps.nodes, maps.groups
     if not any_names:
         for name in (*maps.pred, *maps.by):
             _check_name(name)
@@ -55,7 +55,7 @@ def dump(maps: Maps, any_names: bool = False) -> dict[str, Any]:
     at, estimate = (nodes[name].to_numpy() for name in ("at", "estimate"))
     stored = []
     for index, state in enumerate(maps.statuses):
-        own = slice(segments.starts[index], segments.ends[index])
+        own = slice(groups.starts[index], groups.ends[index])
         numbers = {
             name: each[own][np.isfinite(each[own])].tolist()
             for name, each in (("at", at), ("estimate", estimate))
@@ -118,7 +118,7 @@ def _list_of(value: Any, what: str, *kinds: type) -> list[Any]:
 
 def _load_nodes(entry: Mapping[str, Any], method: str) -> tuple[list[float], list[float]]:
     at, estimate = (_list_of(entry[name], name, int, float) for name in ("at", "estimate"))
-    _require(entry["status"] in status.NAMES, f"{entry['status']!r} is no status")
+    _require(entry["status"] in Status.NAMES, f"{entry['status']!r} is no status")
     if entry["status"] != "ok":
         _require(not at and not estimate, "a map that was not fitted has numbers")
         return [math.nan], [math.nan]
@@ -187,8 +187,8 @@ def _load_maps(stored: Mapping[str, Any]) -> Maps:
     if has_models:
         columns[MODEL] = pd.Series([each["pred"] for each in entries])
     columns["status"] = pd.Series([each["status"] for each in entries])
-    segments = Segments.of_sizes(np.array([len(each) for _, each in numbers], dtype=np.intp))
-    nodes = pd.DataFrame(columns).take(segments.ids).reset_index(drop=True)
+    groups = Groups.of_sizes(np.array([len(each) for _, each in numbers], dtype=np.intp))
+    nodes = pd.DataFrame(columns).take(groups.ids).reset_index(drop=True)
     for side, name in enumerate(("at", "estimate")):
         nodes.insert(
             nodes.shape[1] - 1,
@@ -198,4 +198,4 @@ def _load_maps(stored: Mapping[str, Any]) -> Maps:
     labels = [each for each, _ in restored]
     distinct = set(zip(*labels, [each["pred"] for each in entries], strict=True))
     _require(len(distinct) == len(entries), "a group is listed twice")
-    return Maps(method, tuple(pred), tuple(names), has_models, clip, nodes, segments, labels)
+    return Maps(method, tuple(pred), tuple(names), has_models, clip, nodes, groups, labels)

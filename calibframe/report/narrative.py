@@ -1,8 +1,8 @@
 """The report's account of what was computed, in words that can go into a paper."""
 
-from calibframe.core.errors import listing
-from calibframe.core.roles import Roles
-from calibframe.core.version import __version__
+from calibframe.data.roles import Roles
+from calibframe.errors import listing
+from calibframe.version import __version__
 
 
 def _design(roles: Roles) -> list[str]:
@@ -40,11 +40,11 @@ def _design(roles: Roles) -> list[str]:
 
 def _variance(roles: Roles) -> str:
     level = f"Intervals are {100 * roles.confidence:g}% confidence intervals"
-    if roles.estimator == "model":
+    if roles.design.estimator == "model":
         ignored = " and so ignore the clusters" * bool(roles.cluster)
         return f"{level} from model-based standard errors, which take rows as independent{ignored}."
     units = f"clusters of {listing(roles.cluster)}" if roles.cluster else "subjects"
-    if roles.estimator == "sandwich":
+    if roles.design.estimator == "sandwich":
         return (
             f"{level} from the sandwich variance over {units}, on one degree of freedom fewer "
             "than their number."

@@ -2,16 +2,16 @@
 
 from html import escape
 
-from calibframe.containers.base import Source
-from calibframe.containers.results import as_frame
-from calibframe.jobs.terms import COUNTS
+from calibframe.data.results import as_frame
+from calibframe.data.source import Source
+from calibframe.tables.estimates import COUNTING
 
 
 def _facts(source: Source) -> dict[str, str]:
     facts = {role: repr(value) for role, value in source.roles.shown().items()}
     if source.is_lazy:
         return facts | {"data": "lazy; nothing is counted until a result is computed"}
-    counts = as_frame(source.run(COUNTS))
+    counts = as_frame(source.run(COUNTING))
     counts = counts.iloc[:: len(source.roles.pred)]
     n, events, missing = (int(counts[name].sum()) for name in ("n", "events", "n_missing"))
     unit = "rows" if source.roles.trials is None else "trials"

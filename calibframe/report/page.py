@@ -7,27 +7,27 @@ import re
 import shutil
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import pandas as pd
 
-from calibframe.containers.base import Source
-from calibframe.containers.results import as_frame
-from calibframe.core.errors import CalibrationError, warn, warnings_to
-from calibframe.core.roles import MODEL, Names, as_names
-from calibframe.jobs.terms import COUNTS, SUMMARY_TERMS
+from calibframe.data.results import as_frame
+from calibframe.data.roles import MODEL, Names, as_names
+from calibframe.data.source import Source
+from calibframe.errors import CalibrationError, warn, warnings_to
+from calibframe.methods import Tables
 from calibframe.plot import forest
 from calibframe.plot.arrangement import MAX_COLOURS, MAX_FACETS
 from calibframe.plot.estimates import MAX_ROWS
+from calibframe.plot.methods import Plots
 from calibframe.report import narrative, tables
-
-if TYPE_CHECKING:
-    from calibframe.calibration import Calibration
+from calibframe.tables.estimates import COUNTING, SUMMARY_TERMS
+from calibframe.terms import TermName
 
 MAX_GROUPS = 2000
-_TERMS = (*SUMMARY_TERMS, "ici")
-_FOREST_TERMS = ("oe_ratio", "citl", "slope", "auc")
+_TERMS: tuple[TermName, ...] = (*SUMMARY_TERMS, "ici")
+_FOREST_TERMS: tuple[TermName, ...] = ("oe_ratio", "citl", "slope", "auc")
 _DPI = 130
 
 
@@ -42,7 +42,7 @@ def _image(grid: Any) -> dict[str, Any]:
 
 
 def _pooled(
-    cal: "Calibration[Any]", source: Source, summary: pd.DataFrame, over: Names
+    cal: Tables[Any], source: Source, summary: pd.DataFrame, over: Names
 ) -> tuple[tuple[Any, ...], pd.DataFrame | None, str]:
     """The keys pooled over and the pooled table; or else why there is none."""
     if over is not None:
@@ -58,13 +58,13 @@ def _pooled(
 
 
 def _sections(
-    cal: "Calibration[Any]", source: Source, summary: pd.DataFrame, over: Names
+    cal: Tables[Any], source: Source, summary: pd.DataFrame, over: Names
 ) -> dict[str, Any]:
     roles, keys = source.roles, source.keys
     over, pooled, why_not = _pooled(cal, source, summary, over)
     is_compared = len(roles.pred) > 1
     if roles.time is not None:
-        summary = summary.assign(n_censored=as_frame(source.run(COUNTS))["n_censored"].to_numpy())
+        summary = summary.assign(n_censored=as_frame(source.run(COUNTING))["n_censored"].to_numpy())
     per_group = summary.iloc[:: len(roles.pred)]
     page: dict[str, Any] = {
         "totals": {name: f"{per_group[name].sum():,}" for name in ("n", "events", "n_missing")},
@@ -82,8 +82,8 @@ def _sections(
     page |= dict.fromkeys(("reliability", "net_benefit", "forest"))
     has_colours = len(roles.pred) <= MAX_COLOURS
     if (len(per_group) if has_colours else len(summary)) <= MAX_FACETS:
-        page["reliability"] = _image(cal.plot.reliability())
-        page["net_benefit"] = _image(cal.plot.net_benefit())
+        page["reliability"] = _image(Plots(cal, source).reliability())
+        page["net_benefit"] = _image(Plots(cal, source).net_benefit())
     if 1 < len(summary) <= MAX_ROWS - 2 * len(roles.pred):
         along = [key for key in keys if key != MODEL or not has_colours] or None
         is_whole = set(over) == set(along or ())
@@ -127,11 +127,11 @@ def _replace(target: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def write(cal: "Calibration[Any]", source: Source, path: Path, title: str, over: Names) -> Path:
+def write(cal: Tables[Any], source: Source, path: Path, title: str, over: Names) -> Path:
     target = _destination(path)
     if re.search("[\ud800-\udfff]", str(title)):
         raise CalibrationError(f"title={title!r} holds bytes that were not decoded as text.")
-    if not 0 < (size := len(as_frame(source.run(COUNTS)))) <= MAX_GROUPS:
+    if not 0 < (size := len(as_frame(source.run(COUNTING)))) <= MAX_GROUPS:
         raise CalibrationError(
             f"A report takes from 1 to {MAX_GROUPS:,} groups and models, and there are "
             f"{size:,}. Select some, or use coarser groups."

@@ -1,1 +1,0 @@
-"""Roles, grouped samples, result schemas and scheduling, on NumPy alone."""

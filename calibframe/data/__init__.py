@@ -1,0 +1,1 @@
+"""Roles, validation and containers: columns in, labelled results out. No statistics."""

@@ -1,0 +1,1 @@
+"""dask DataFrames, and Datasets that dask backs."""

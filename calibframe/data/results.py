@@ -1,0 +1,104 @@
+"""Operations on finished results, whichever container holds them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from calibframe.data.roles import MODEL
+from calibframe.data.source import check_container, template
+from calibframe.data.xarray import labelled
+from calibframe.engine.arrays import Array
+from calibframe.errors import CalibrationError, check_choice
+
+
+def as_frame(result: Any) -> pd.DataFrame:
+    """Any result as a pandas frame, computed if need be."""
+    check_container(result)
+    if isinstance(result, xr.Dataset):
+        return labelled.to_frame(result)
+    frame: pd.DataFrame = result if isinstance(result, pd.DataFrame) else result.compute()
+    return frame
+
+
+def on_frame(function: Callable[..., pd.DataFrame], table: Any, *scalars: Any) -> Any:
+    """Apply a function to a whole pandas or dask frame; lazily for dask."""
+    if isinstance(table, pd.DataFrame):
+        return function(table, *scalars)
+    meta = function(template(table), *(0 for _ in scalars))
+    return table.repartition(npartitions=1).map_partitions(
+        function, *scalars, meta=meta, enforce_metadata=False
+    )
+
+
+def adjustment(method: str) -> Callable[[Array], Array]:
+    """One of statsmodels' adjustments of a family of p-values, which leaves out missing ones."""
+    from statsmodels.stats.multitest import multipletests, multitest_methods_names
+
+    longer = ("bonferroni", "sidak", "holm", "holm-sidak", "simes-hochberg", "hommel")
+    check_choice("adjust", method, [*multitest_methods_names, *longer])
+
+    def adjust(p_values: Array) -> Array:
+        result, known = p_values.astype(float), np.isfinite(p_values)
+        if known.any():
+            with np.errstate(divide="ignore"):
+                result[known] = multipletests(result[known], method=method)[1]
+        return result
+
+    return adjust
+
+
+def adjust_p_values(result: Any, keys: Sequence[Hashable], adjust: Callable[[Array], Array]) -> Any:
+    """Adjust across groups, separately for each test and model."""
+    across = [key for key in keys if key != MODEL]
+    if not isinstance(result, xr.Dataset):
+        return on_frame(
+            partial(_adjust_frame, within=["test", *set(keys).difference(across)], adjust=adjust),
+            result,
+        )
+    raw = result["p_value"].variable
+    adjusted = xr.apply_ufunc(
+        lambda family: adjust(np.ravel(family)).reshape(np.shape(family)),
+        raw if raw.chunks is None else raw.chunk(dict.fromkeys(across, -1)),
+        input_core_dims=[across],
+        output_core_dims=[across],
+        vectorize=True,
+        dask="parallelized",
+        output_dtypes=[float],
+    )
+    return result.assign(p_value=adjusted.transpose(*raw.dims), p_unadjusted=raw)
+
+
+def _adjust_frame(
+    table: pd.DataFrame, within: list[Hashable], adjust: Callable[[Array], Array]
+) -> pd.DataFrame:
+    raw = table["p_value"].to_numpy()
+    adjusted = raw.copy()
+    for rows in table.groupby(within, observed=True, dropna=False).indices.values():
+        adjusted[rows] = adjust(raw[rows])
+    return table.assign(p_value=adjusted, p_unadjusted=raw)
+
+
+def unless_clusters_shared(result: Any, apart: Any, merged: Any, message: str) -> Any:
+    """The result, or an error if merging groups leaves fewer clusters. Lazy input stays lazy."""
+
+    def check(value: Any, n_apart: Any, n_merged: Any) -> Any:
+        if n_apart > n_merged:
+            raise CalibrationError(message)
+        return value
+
+    counts = apart["n_clusters"].sum(), merged["n_clusters"].sum()
+    if not isinstance(result, xr.Dataset):
+        return on_frame(check, result, *counts)
+
+    def checked(each: xr.DataArray) -> xr.Variable:
+        variables = (each.variable, *(count.variable for count in counts))
+        found: xr.Variable = xr.apply_ufunc(
+            check, *variables, dask="parallelized", output_dtypes=[each.dtype], keep_attrs=True
+        )
+        return found
+
+    return result.assign({name: checked(each) for name, each in result.data_vars.items()})

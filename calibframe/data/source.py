@@ -1,0 +1,68 @@
+"""What every container offers."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, Self
+
+import pandas as pd
+import xarray as xr
+
+from calibframe.data.roles import Roles
+from calibframe.engine.results import Job
+from calibframe.errors import CalibrationError
+
+
+class Source(ABC):
+    """A user's data with its roles: jobs go in, labelled results come out."""
+
+    data: Any
+    roles: Roles
+    is_lazy = False
+
+    @abstractmethod
+    def __init__(self, data: Any, roles: Roles) -> None: ...
+
+    @abstractmethod
+    def run(self, job: Job) -> Any: ...
+
+    @property
+    def keys(self) -> tuple[Hashable, ...]:
+        """The key columns or dimensions of a result."""
+        return self.roles.keys
+
+    def merged_over(self, over: tuple[Hashable, ...]) -> "Source":
+        """The same data with some keys no longer telling groups apart."""
+        by = [name for name in self.roles.by if name not in over]
+        return self.with_roles(self.roles.updated({"by": by}))
+
+    def with_roles(self, roles: Roles) -> Self:
+        return type(self)(self.data, roles)
+
+    def shares_outcomes(self, key: Hashable) -> bool:
+        """Whether the levels of a key are assessed on the very same outcomes."""
+        return key in self.roles.keys and key not in self.roles.by
+
+
+def is_dask_frame(data: object) -> bool:
+    module = sys.modules.get("dask.dataframe")
+    return module is not None and isinstance(data, module.DataFrame)
+
+
+def check_container(data: object) -> None:
+    if not (isinstance(data, pd.DataFrame | xr.Dataset) or is_dask_frame(data)):
+        kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
+        raise CalibrationError(
+            f"The data must be a pandas or dask DataFrame or an xarray Dataset, not a {kind}. "
+            "Convert it first, for example with .to_pandas() or pd.DataFrame({...})."
+        )
+
+
+def template(frame: Any) -> pd.DataFrame:
+    """A pandas frame itself; for a dask frame, one without rows that has its columns."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    from dask.dataframe.utils import make_meta
+
+    empty: pd.DataFrame = make_meta(frame)
+    return empty

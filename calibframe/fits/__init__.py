@@ -1,0 +1,1 @@
+"""Models of the outcome on the prediction: logistic fits, bins and smoothers."""

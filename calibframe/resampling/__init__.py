@@ -1,0 +1,1 @@
+"""The bootstrap, and outcomes simulated from a calibrated model."""

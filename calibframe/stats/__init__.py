@@ -1,1 +1,0 @@
-"""One statistic a file, as functions of a grouped sample of NumPy arrays."""

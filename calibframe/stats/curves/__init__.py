@@ -1,1 +1,0 @@
-"""Smooth calibration curves: one smoother a file, behind the interface in ``base``."""

@@ -1,0 +1,1 @@
+"""The rows, their weights and their design: what every statistic is given."""

@@ -1,0 +1,148 @@
+"""The grouped sample that every statistic receives."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibframe.engine.arrays import Array, Fields, cached, times
+from calibframe.engine.results import Status, flag
+from calibframe.engine.threads import Pieces
+from calibframe.study.design import Design
+from calibframe.study.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Groups to assess, with their design and the totals that most statistics start from."""
+
+    pieces: Pieces[Rows]
+    design: Design
+    n_missing: Array
+    #: A hash of each group's key, from which its random stream derives.
+    seeds: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.n_missing)
+
+    @property
+    def rows(self) -> Rows:
+        """All the rows at once, which only a job that asks for whole groups may use."""
+        return self.pieces.whole
+
+    def of(self, rows: Rows) -> "Sample":
+        """Other rows under the same design."""
+        return Sample(Pieces([rows]), self.design, np.zeros(len(rows.groups), dtype=np.int64))
+
+    def under(self, design: Design) -> "Sample":
+        return self if design == self.design else dataclasses.replace(self, design=design)
+
+    def select(self, chosen: Array) -> "Sample":
+        if len(chosen) == len(self):
+            return self
+        rows = self.rows.take(*self.rows.groups.rows_of(chosen))
+        seeds = None if self.seeds is None else self.seeds[chosen]
+        return Sample(Pieces([rows]), self.design, self.n_missing[chosen], seeds)
+
+    @property
+    def ranked(self) -> "Sample":
+        """This sample with each group in order of prediction."""
+        return self if self.rows.is_ranked else self._ranked
+
+    @cached
+    def _ranked(self) -> "Sample":
+        return dataclasses.replace(self, pieces=Pieces([self.rows.ranked]))
+
+    @cached
+    def totals(self) -> Fields:
+        """The counts ``rows``, ``n``, ``events``, ``non_events`` and ``lost``; weighted sums."""
+        return self.pieces.total(_totals)
+
+    @cached
+    def extremes(self) -> Fields:
+        """``min_p``, ``max_p``, and the counts ``n_boundary`` and ``n_contradicted``."""
+        return self.pieces.total(_extremes)
+
+    @cached
+    def n_clusters(self) -> Array:
+        """The number of independent units."""
+        design, labelled = self.design.resampled, self.pieces.divides_clusters
+        if not design.by_cluster:
+            return self.totals["n"]
+        units = self.pieces.map(lambda rows: design.units(rows, labelled), keep=False)
+        return units.whole_clusters().total(lambda each: {"n": each.number})["n"]
+
+    @property
+    def observed(self) -> Array:
+        return self.totals["observed"] / self.totals["outcome_weight"]
+
+    @property
+    def predicted(self) -> Array:
+        return self.totals["expected"] / self.totals["pred_weight"]
+
+    @property
+    def effective_n(self) -> Array:
+        """Kish's effective number of subjects with a known outcome."""
+        return np.asarray(self.totals["outcome_weight"] ** 2 / self.totals["squared_weight"])
+
+    @property
+    def rarer(self) -> Array:
+        """The number of events or of non-events, whichever is less."""
+        return np.minimum(self.totals["events"], self.totals["non_events"])
+
+    @cached
+    def pred_status(self) -> Array:
+        return np.where(self.totals["n"] == 0, Status.EMPTY, Status.OK)
+
+    @cached
+    def status(self) -> Array:
+        """The problems that stop every statistic of the outcome."""
+        return flag(self.pred_status, (self.totals["outcome_weight"] == 0, Status.NO_FOLLOW_UP))
+
+    @cached
+    def class_status(self) -> Array:
+        """The problems that stop statistics which need both events and non-events."""
+        return flag(self.status, (self.rarer == 0, Status.ONE_CLASS))
+
+    @property
+    def simulation_status(self) -> Array:
+        """The problems that stop a simulation: one cluster does not show how clusters vary."""
+        return flag(
+            self.status, (self.design.clustered & (self.n_clusters < 2), Status.ONE_CLUSTER)
+        )
+
+    def counts(self) -> Fields:
+        """The count columns of an estimate table."""
+        return {
+            "n": self.totals["n"],
+            "events": self.totals["events"],
+            "n_clusters": self.n_clusters.astype(np.int64),
+            "n_missing": self.n_missing,
+            "n_boundary": self.extremes["n_boundary"],
+        }
+
+
+def _totals(rows: Rows) -> Fields:
+    n, events = rows.tally(), rows.tally(rows.y)
+    lost = np.zeros_like(n) if rows.lost is None else rows.tally(rows.lost)
+    return {
+        "rows": rows.groups.sizes,
+        "n": n,
+        "events": events,
+        "non_events": n - events - lost,
+        "lost": lost,
+        "pred_weight": rows.groups.sum(rows.filled(rows.pred_weight)),
+        "expected": rows.groups.sum(times(rows.p, rows.pred_weight)),
+        "outcome_weight": rows.groups.sum(rows.filled(rows.outcome_weight)),
+        "squared_weight": rows.total(rows.filled(rows.subject_weight)),
+        "observed": 1.0 * (events if rows.subject_weight is None else rows.total(rows.y)),
+    }
+
+
+def _extremes(rows: Rows) -> Fields:
+    lowest, highest = rows.groups.min(rows.p), rows.groups.max(rows.p)
+    exact = wrong = np.zeros(len(lowest), dtype=np.int64)
+    if np.count_nonzero((lowest == 0) | (highest == 1)):
+        exact = rows.tally((rows.p == 0) | (rows.p == 1))
+        wrong = rows.tally((rows.p == ~rows.y) & (True if rows.lost is None else ~rows.lost))
+    return {"min_p": lowest, "max_p": highest, "n_boundary": exact, "n_contradicted": wrong}

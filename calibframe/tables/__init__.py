@@ -1,0 +1,1 @@
+"""One file for each kind of result table, which gives the job that computes it."""

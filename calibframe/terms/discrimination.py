@@ -1,0 +1,71 @@
+"""How well the predictions tell events from non-events.
+
+DeLong, DeLong and Clarke-Pearson (1988), Biometrics 44, 837-845.
+"""
+
+import numpy as np
+
+from calibframe.engine.arrays import Array, Fields, constant, overwrite, times
+from calibframe.engine.results import Status, where_ok
+from calibframe.inference.intervals import LOGIT, Estimate
+from calibframe.inference.variance import ITSELF, Equation, Influence
+from calibframe.study.rows import Rows
+from calibframe.terms.term import Assessment, Term
+
+
+def _weight_below(rows: Rows, weight: Array) -> Array:
+    """For each ranked row, the weight at lower predictions in its group; ties count half."""
+    if not np.count_nonzero(rows.p[1:] == rows.p[:-1]):
+        return -0.5 * weight + rows.groups.cumsum(weight)
+    weight = rows.ties.sum(weight)
+    return (rows.groups.nesting(rows.ties).cumsum(weight) - 0.5 * weight).repeat(rows.ties.sizes)
+
+
+def _lies_above(rows: Rows, high: Array, low: Array) -> Array:
+    """Whether all the weight in ``high`` is at greater predictions than any in ``low``."""
+    least = rows.groups.min(np.where(high > 0, rows.p, np.inf))
+    return least > rows.groups.max(np.where(low > 0, rows.p, -np.inf))
+
+
+@Term("AUC", scale=LOGIT, pooling=LOGIT, needs="ranks")
+def auc(on: Assessment) -> Estimate:
+    """The chance that an event outranks a non-event; ties count half."""
+    sample, rows = on.sample.ranked, on.sample.ranked.rows
+    events, others = (times(each, rows.outcome_weight) for each in (rows.y, ~rows.y))
+    event_mass, other_mass = rows.groups.sum(events), rows.groups.sum(others)
+    # An event's placement is the share of non-events below it.
+    placement = _weight_below(rows, others) / rows.each(other_mass)
+    area = np.clip(rows.groups.sum(events * placement) / event_mass, 0, 1)
+    area = where_ok(sample.class_status, area)
+    if np.count_nonzero(np.abs(area - 0.5) > 0.5 - 1e-6):
+        # Rounding must not hide a perfect ordering.
+        area = np.where(_lies_above(rows, events, others) & (area > 0.5), 1, area)
+        area = np.where(_lies_above(rows, others, events) & (area < 0.5), 0, area)
+
+    def equation(rows: Rows) -> Equation:
+        below = _weight_below(rows, events) / rows.each(event_mass)
+        score = [events * (placement - rows.each(area)), others * (rows.each(1 - area) - below)]
+        if rows.censoring is not None:
+            # The two classes' effects on the weights fall on the same rows.
+            both = score[0] + score[1] * rows.each(event_mass / other_mass)
+            score[0] += rows.censoring.effect(both)
+        return Equation(rows, score, [events, constant(0.0, len(rows)), others])
+
+    def interval(estimate: Estimate) -> Fields:
+        fields = estimate.wald()
+        perfect = (np.abs(area - 0.5) > 0.5 - 1e-13) & (fields["status"] == Status.OK)
+        if not perfect.any():
+            return fields
+        # With no discordant pair, m disjoint pairs were all concordant: chance at most AUC^m.
+        m = np.minimum(sample.rarer, sample.n_clusters)
+        bound, high = ((1 - sample.design.confidence) / 2) ** (1 / m), area > 0.5
+        ends = {"lower": np.where(high, bound, 0), "upper": np.where(high, 1, 1 - bound)}
+        return overwrite(fields, perfect, se=0.0, **ends)
+
+    # Each class is a mean of its own; DeLong's variance gives each its own n / (n - 1).
+    contrast = [ITSELF, ITSELF]
+    if sample.design.estimator == "model":
+        sizes = sample.totals["events"], sample.totals["non_events"]
+        contrast = [np.sqrt(n / np.where(n > 1, n - 1, np.nan))[None] for n in sizes]
+    influence = Influence(sample, equation, contrast, model="scores")
+    return Estimate(area, sample.class_status, influence, interval=interval)

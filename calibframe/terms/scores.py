@@ -1,0 +1,115 @@
+"""The Brier score and log loss, and their values for a forecast of the event rate.
+
+Brier (1950), Monthly Weather Review 78, 1-3.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from calibframe.engine.arrays import Array, Fields
+from calibframe.engine.results import Status, flag, where_ok
+from calibframe.inference.intervals import BELOW_ONE, LOG, LOGIT, Estimate
+from calibframe.inference.means import binomial_variance, outcome_mean
+from calibframe.inference.proportions import event_rate
+from calibframe.inference.variance import Equation, Influence
+from calibframe.study.rows import Rows
+from calibframe.study.sample import Sample
+from calibframe.terms.term import POSITIVE, Assessment, Term
+
+
+def bernoulli_variance(rate: Array) -> Array:
+    """The Brier score of a rate that is right."""
+    return np.asarray(rate * (1 - rate))
+
+
+def entropy(rate: Array) -> Array:
+    """The log loss of a rate that is right."""
+    return np.asarray(scipy.special.entr(rate) + scipy.special.entr(1 - rate))
+
+
+def row_log_loss(rows: Rows) -> Array:
+    """0 where the outcome is unknown."""
+    chance = np.abs(rows.clipped - ~rows.y)
+    return np.asarray(-np.log(chance if rows.lost is None else np.where(rows.lost, 1, chance)))
+
+
+def unbiased_variance(rates: Sample, se: Array) -> Array:
+    """Of event rates; 0 where one unit leaves it unknown."""
+    is_model = rates.design.estimator == "model"
+    return np.asarray(np.nan_to_num(se**2 / (1 - is_model / rates.effective_n), posinf=0))
+
+
+def rate_variance(on: Assessment) -> Array:
+    """What sampling error takes off the uncertainty term, if that is to be corrected."""
+    return unbiased_variance(on.sample, event_rate(on.sample).fields()["se"])
+
+
+def _score_of_the_rate(sample: Sample, score: Callable[[Array], Array], slope: Array) -> Estimate:
+    """By the delta method; its interval is the image of the rate's interval."""
+    rate = event_rate(sample)
+    assert rate.influence is not None
+
+    def interval(_: Estimate) -> Fields:
+        fields = rate.fields()
+        return fields | {
+            "estimate": score(rate.value),
+            "se": np.abs(slope) * fields["se"],
+            "lower": np.minimum(score(fields["lower"]), score(fields["upper"])),
+            "upper": score(np.clip(0.5, fields["lower"], fields["upper"])),
+        }
+
+    influence = replace(rate.influence, contrasts=[slope[None]])
+    return Estimate(score(rate.value), rate.status, influence, interval=interval)
+
+
+@Term("Brier score", "Brier", scale=LOGIT)
+def brier(on: Assessment) -> Estimate:
+    """The mean of (y - p)^2."""
+    return outcome_mean(on.sample, lambda rows: np.square(rows.p - rows.y))
+
+
+@Term("Uncertainty")
+def uncertainty(on: Assessment) -> Estimate:
+    """o (1 - o), for the event rate o."""
+    plain = _score_of_the_rate(on.sample, bernoulli_variance, 1 - 2 * on.sample.observed)
+    return plain.corrected(on.once(rate_variance)) if on.options.bias_correct else plain
+
+
+@Term("Brier skill score", "skill", bounds=(-np.inf, 1), scale=BELOW_ONE)
+def brier_skill(on: Assessment) -> Estimate:
+    """1 - brier / uncertainty."""
+    sample, rate = on.sample, on.sample.observed
+    variance = bernoulli_variance(rate)
+    ratio = where_ok(sample.class_status, brier.of(on).value / variance)
+
+    def equation(rows: Rows) -> Equation:
+        # ratio (y - rate)^2 - (y - p)^2 is linear in y, since y^2 = y.
+        jump = 2 * rows.p + rows.each(ratio * (1 - 2 * rate) - 1)
+        score = rows.score(jump * rows.y - rows.p**2 + rows.each(ratio * rate**2))
+        M = binomial_variance(rows, jump)
+        return Equation(rows, [score], [rows.filled(rows.outcome_weight)], [M])
+
+    influence = Influence(sample, equation, [1 / variance[None]], is_uneven=True)
+    plain = Estimate(1 - ratio, sample.class_status, influence)
+    if not on.options.bias_correct:
+        return plain
+    shrinkage = variance / uncertainty.of(on).value
+    return plain.corrected(1 - shrinkage, shrinkage)
+
+
+@Term("Log loss", bounds=POSITIVE, scale=LOG)
+def log_loss(on: Assessment) -> Estimate:
+    """The mean of -log(the chance given to y)."""
+    loss = outcome_mean(on.sample, row_log_loss)
+    return replace(loss, status=flag(loss.status, (np.isinf(loss.value), Status.CONTRADICTED)))
+
+
+@Term("Log loss uncertainty")
+def log_loss_uncertainty(on: Assessment) -> Estimate:
+    """The entropy of the event rate."""
+    rate = np.minimum(on.sample.observed, 1)
+    slope = np.where(rate % 1 == 0, 0, np.log((1 - rate) / rate))
+    return _score_of_the_rate(on.sample, entropy, slope)
