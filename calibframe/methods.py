@@ -90,7 +90,7 @@ class Tables(Generic[DataT]):
             reliability, resolution, uncertainty, brier_skill, log_loss, auc, ici, e50, e90,
             emax, ece, mce``. Also ``log_loss_reliability, log_loss_resolution,
             log_loss_uncertainty, binned_reliability, binned_resolution, within_variance,
-            within_covariance``.
+            within_covariance, discrimination_slope``.
         smooth, bandwidth, kernel
             The curve behind ``ici``, ``e50``, ``e90`` and ``emax``; see :meth:`curve`.
         bins, strategy

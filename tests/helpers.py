@@ -14,7 +14,16 @@ METHODS = {
     "coefficients": lambda cal: cal.coefficients(),
     "metrics": lambda cal: cal.metrics(),
     "metrics_of_sums": lambda cal: cal.metrics(
-        ["observed", "predicted", "difference", "oe_ratio", "brier", "brier_skill", "log_loss"]
+        [
+            "observed",
+            "predicted",
+            "difference",
+            "oe_ratio",
+            "brier",
+            "brier_skill",
+            "log_loss",
+            "discrimination_slope",
+        ]
     ),
     "metrics_lowess": lambda cal: cal.metrics(["ici", "e90", "emax"], smooth="lowess"),
     "metrics_kernel": lambda cal: cal.metrics(["ici", "e50"], smooth="kernel"),

@@ -205,7 +205,10 @@ def _read_outcome(
             np.float64(roles.follow_up), time.dtype if time.dtype.kind == "f" else float
         )
         arrays["y"], early, no_time = outcomes.is_event & (time <= high), time < low, _gaps(time)
-        arrays["lost"], arrays["time"] = early & ~ended, np.where(early, time, np.float64(np.inf))
+        arrays["lost"], arrays["time"] = (
+            early & ~ended,
+            np.where(early, time.astype(float, copy=False), np.inf),
+        )
     if outcomes.is_missing is not None or no_time is not None:
         audit.evidence.update(signs_of_blanks(ended, outcomes.is_missing, no_time, no_pred))
     return [outcomes.is_missing, *[no_time] * (roles.time is not None)]

@@ -15,6 +15,7 @@ TermName: TypeAlias = Literal[
     UsualTerm,
     "log_loss_reliability", "log_loss_resolution", "log_loss_uncertainty",
     "binned_reliability", "binned_resolution", "within_variance", "within_covariance",
+    "discrimination_slope",
 ]  # fmt: skip
 
 _FAMILIES = (coefficients, components, discrimination, errors, risks, scores)

@@ -69,3 +69,25 @@ def auc(on: Assessment) -> Estimate:
         contrast = [np.sqrt(n / np.where(n > 1, n - 1, np.nan))[None] for n in sizes]
     influence = Influence(sample, equation, contrast, model="scores")
     return Estimate(area, sample.class_status, influence, interval=interval)
+
+
+@Term("Discrimination slope", bounds=(-1, 1))
+def discrimination_slope(on: Assessment) -> Estimate:
+    """The mean p of events minus that of non-events. Tjur (2009), American Statistician 63."""
+    sample = on.sample
+
+    def sums(rows: Rows) -> Fields:
+        classes = np.array([rows.y, ~rows.y])
+        return {"weight": rows.total(1.0 * classes), "p": rows.total(rows.p * classes)}
+
+    totals = sample.pieces.total(sums)
+    means = where_ok(sample.class_status, totals["p"] / totals["weight"])
+
+    def equation(rows: Rows) -> Equation:
+        classes = 1.0 * np.array([rows.y, ~rows.y])
+        events, others = times(classes, rows.outcome_weight)
+        score = rows.score(classes * (rows.p - rows.each(means)))
+        return Equation(rows, list(score), [events, constant(0.0, len(rows)), others])
+
+    influence = Influence(sample, equation, [ITSELF, -ITSELF])
+    return Estimate(means[0] - means[1], sample.class_status, influence)

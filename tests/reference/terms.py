@@ -96,6 +96,16 @@ def brier_skill(d):
     return 1 - ratio, Equation(d.scores(influence(d.y)), d.v, working, uneven=True)
 
 
+def discrimination_slope(d):
+    if min(d.class_sizes) == 0:
+        return None
+    classes = np.column_stack([d.y, 1 - d.y])
+    means = (d.v * d.p) @ classes / (d.v @ classes)
+    scores = d.scores(classes * (d.p[:, None] - means))
+    information = d.v[:, None, None] * classes[:, None] * np.eye(2)
+    return means[0] - means[1], Equation(scores, information, gradient=np.array([1, -1]))
+
+
 def auc(d):
     if min(d.class_sizes) == 0:
         return None
@@ -131,6 +141,7 @@ CLOSED_FORM = {
     "log_loss": (log_loss, LOG, None),
     "log_loss_uncertainty": (log_loss_uncertainty, None, None),
     "auc": (auc, LOGIT, None),
+    "discrimination_slope": (discrimination_slope, IDENTITY, None),
 }
 
 
