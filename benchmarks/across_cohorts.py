@@ -1,35 +1,77 @@
 """The parts of the simulation study that span cohorts or folds: pooling and recalibration."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
+from scipy.stats import qmc
 from sklearn.linear_model import LogisticRegression
 
 import calibframe
 from benchmarks.measures import covers
+from benchmarks.truths import SPREAD, normal_grid, terms_of
 
 _MEANS, _SDS = np.array([-0.2, 0.9]), np.array([0.3, 0.15])
+_POOLED = "oe_ratio citl intercept slope brier auc brier_skill debiased_reliability"
+#: The number of cohorts, their least and greatest size, and their mean predicted log-odds.
+COHORTS = {
+    "5 large": (5, 500, 3000, -1),
+    "10 medium": (10, 200, 1200, -1),
+    "20 mixed": (20, 10, 3000, -2.6),
+    "80 small": (80, 12, 120, -2.6),
+    "300 tiny": (300, 10, 40, -1),
+    "300 small, 2% events": (300, 10, 200, -4.45),
+}
 
 
-def pooling(n_cohorts, n_reps, seed):
-    """Cohorts of 200 to 1,200 rows, whose true intercepts and slopes are normal."""
-    rng = np.random.default_rng(seed)
-    truths = rng.normal(_MEANS, _SDS, (n_reps * n_cohorts, 2))
-    cohort = np.repeat(np.arange(len(truths)), rng.integers(200, 1200, len(truths)))
-    score = rng.normal(-1, 1.1, len(cohort))
-    y = rng.random(len(cohort)) < expit(truths[cohort, 0] + truths[cohort, 1] * score)
-    data = pd.DataFrame({"rep": cohort // n_cohorts, "cohort": cohort, "p": expit(score), "y": y})
+@cache
+def _population(centre, varied):
+    """The terms of 1,000 cohorts, with the curve's log-odds at the typical prediction."""
+    draws = ndtri(qmc.Halton(2, seed=0).random(1000 if varied else 1))
+    p = expit(centre + SPREAD * normal_grid(2000))
+    return pd.DataFrame(
+        terms_of(p, expit(a + b * logit(p))) | {"curve": expit(a + b * centre)}
+        for a, b in _lines(draws, centre, varied)
+    )
+
+
+def _lines(draws, centre, varied):
+    """Intercepts and slopes. Unless they vary, every cohort is calibrated."""
+    level, slope = (_MEANS + _SDS * draws if varied else [0, 1] + 0 * draws).T
+    return np.column_stack([level + (1 - slope) * centre, slope])
+
+
+def pooling(design, varied, n_reps, seed, method="auto"):
+    """For each term: the bias over the standard deviation, and the coverage of both intervals."""
+    rng, (k, least, most, centre) = np.random.default_rng(seed), COHORTS[design]
+    lines = _lines(rng.standard_normal((n_reps * k, 2)), centre, varied)
+    sizes = np.exp(rng.uniform(np.log(least), np.log(most), len(lines))).astype(int)
+    cohort = np.repeat(np.arange(len(lines)), sizes)
+    score = rng.normal(centre, SPREAD, len(cohort))
+    y = rng.random(len(cohort)) < expit(lines[cohort, 0] + lines[cohort, 1] * score)
+    data = pd.DataFrame({"rep": cohort // k, "cohort": cohort, "p": expit(score), "y": y})
     cal = data.calib(outcome="y", pred="p", by=["rep", "cohort"], progress=False)
-    terms, curve = cal.pool("cohort", ["intercept", "slope"]), cal.pool_curve("cohort", 0.3)
-    new = rng.normal(_MEANS, _SDS, (n_reps, 2))
-    at = np.array([1, logit(0.3)])
-    ends = "pi_lower", "pi_upper"
-    return {
-        "pooled term": covers(terms, np.tile(_MEANS, n_reps)).mean(),
-        "term in a new cohort": covers(terms, new.ravel(), *ends).mean(),
-        "pooled curve": covers(curve, expit(_MEANS @ at)).mean(),
-        "curve in a new cohort": covers(curve, expit(new @ at), *ends).mean(),
-    }
+    curve = cal.pool_curve("cohort", expit(centre), method=method).assign(term="curve")
+    found, rows = pd.concat([cal.pool("cohort", _POOLED.split(), method=method), curve]), []
+    for term, own in found.groupby("term", sort=False):
+        truths = _population(centre, varied)[term].to_numpy()
+        link, inverse = {
+            "oe_ratio": (np.log, np.exp),
+            "auc": (logit, expit),
+            "curve": (logit, expit),
+        }.get(term, (np.asarray,) * 2)
+        mean, new = inverse(link(truths).mean()), rng.choice(truths, len(own))
+        rows.append(
+            {
+                "term": f"`{term}`",
+                "design": f"{design}{', varied' * varied}",
+                "bias": (own["estimate"].mean() - mean) / own["estimate"].std(),
+                "mean": 100 * covers(own, mean).mean(),
+                "new": 100 * covers(own, new, "pi_lower", "pi_upper").mean(),
+            }
+        )
+    return rows
 
 
 def optimism(method, n_reps, seed, n=200, n_features=20, rate=0.3):

@@ -13,10 +13,10 @@ from benchmarks.truths import difference_up_to, rate_between, true_risk, typical
 
 CLOSED_FORM = (
     "observed predicted difference oe_ratio citl intercept slope brier uncertainty brier_skill "
-    "log_loss auc discrimination_slope"
+    "log_loss auc discrimination_slope debiased_reliability"
 )
 RESAMPLED = "slope reliability resolution log_loss_reliability ici e90 emax ece mce"
-PAIRED = ("oe_ratio", "citl", "slope", "brier", "auc")
+PAIRED = ("oe_ratio", "citl", "slope", "brier", "auc", "debiased_reliability")
 
 
 def covers(table, truth, lower="lower", upper="upper"):
@@ -100,6 +100,22 @@ def tests(data, design, truth):
         yield from _keeps_null("", data.calib(**design.roles).tests(), "test")
 
 
+def along(data, design, truth):
+    """The covariate is unrelated to the risk, so every true rate is the overall one."""
+    cal, rate = data.calib(**design.roles), truths.terms(design.centre, truth)["observed"]
+    tables = {"bins": cal.bins(5, along="x"), "spline": cal.curve(at=[-1.3, 0, 1.3], along="x")}
+    for name, table in tables.items():
+        yield f"along: {name}", covers(table, rate)
+        if truth == "calibrated":
+            ends = "expected_lower", "expected_upper"
+            yield f"along: {name}, expected range", covers(table, table["observed"], *ends)
+
+
+def tests_along(data, design, truth):
+    if truth == "calibrated":
+        yield from _keeps_null("along: ", data.calib(**design.roles).tests(along="x"), "test")
+
+
 def simulations(data, design, truth):
     if truth == "calibrated":
         cal = data.calib(**design.roles)
@@ -121,7 +137,7 @@ def bootstrap(data, design, truth):
 
 def statsmodels_default(data, design, truth):
     """The interval that GLM(...).fit(cov_type="cluster") gives."""
-    if not design.clusters or design.weighted or design.censored:
+    if design.clusters < 8 or design.weighted or design.censored or design.kind or design.n < 1000:
         return
     ends = []
     for _, rows in data.groupby("rep"):

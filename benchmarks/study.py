@@ -7,12 +7,27 @@ from concurrent.futures import ProcessPoolExecutor
 import pandas as pd
 
 import calibframe
-from benchmarks import across_cohorts, measures
-from benchmarks.designs import DESIGNS
+from benchmarks import across_cohorts, measures, search
+from benchmarks.designs import DESIGNS, FAMILIES
 from benchmarks.output import publish
 from benchmarks.truths import TRUTHS
 
-_RESAMPLED_DESIGNS = ("independent", "n = 200", "8 unequal", "30 unequal", "weights", "censored")
+_RESAMPLED_DESIGNS = (
+    "independent",
+    "n = 200",
+    "8 unequal",
+    "30 unequal",
+    "weights",
+    "censored",
+    "games",
+    "serial",
+    "crossed",
+    "strata",
+    "case-control",
+    "rising dropout",
+    "case-cohort",
+)
+_MOST_ROWS = 8_000_000
 #: Each measure's table, its share of the replicates, and its designs.
 MEASURES = {
     "estimates": ("intervals", 1, DESIGNS),
@@ -20,6 +35,8 @@ MEASURES = {
     "cut_offs": ("intervals", 0.5, DESIGNS),
     "differences": ("intervals", 0.5, DESIGNS),
     "curves": ("intervals", 0.5, DESIGNS),
+    "along": ("intervals", 0.25, DESIGNS),
+    "tests_along": ("tests", 0.5, DESIGNS),
     "statsmodels_default": ("intervals", 0.25, DESIGNS),
     "tests": ("tests", 1, DESIGNS),
     "simulations": ("resampled_tests", 0.25, _RESAMPLED_DESIGNS),
@@ -30,6 +47,7 @@ MEASURES = {
 
 def measure(name, design, truth, n_reps, seed=0):
     """A row for each interval or test: the percentage that held, and how many were not given."""
+    n_reps = min(n_reps, _MOST_ROWS // DESIGNS[design].n)
     data = DESIGNS[design].draw(truth, n_reps, [seed, zlib.crc32(f"{design} {truth}".encode())])
     return [
         {
@@ -67,30 +85,52 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="*", default=[], help="print these measures; write nothing")
+    parser.add_argument("--families", nargs="*", default=list(FAMILIES), help="of designs")
     arguments = parser.parse_args()
     reps, seed, only = arguments.reps, arguments.seed, arguments.only
     with ProcessPoolExecutor(initializer=calibframe.set_threads, initargs=(1,)) as pool:
         jobs = [
-            (table, pool.submit(measure, name, design, truth, int(reps * share), seed))
+            ((table, family), pool.submit(measure, name, design, truth, int(reps * share), seed))
             for name, (table, share, designs) in MEASURES.items()
             if name in (only or MEASURES)
-            for design in designs
+            for family in arguments.families
+            for design in FAMILIES[family]
             for truth in TRUTHS
+            # Both sides of a game cannot be too high.
+            if design in designs and (design, truth) != ("games", "miscalibrated")
         ]
-        cohorts = (5, 10, 30) if "pooling" in only or not only else ()
-        pooled = {
-            f"{k} cohorts": pool.submit(across_cohorts.pooling, k, reps // 4, seed) for k in cohorts
-        }
+        pooled = [
+            pool.submit(across_cohorts.pooling, design, varied, reps // 4, seed)
+            for design in (across_cohorts.COHORTS if "pooling" in only or not only else ())
+            for varied in (False, True)
+        ]
+        searches = []
+        if "search" in only or not only:
+            sizes = [(each, 8) for each in search.SEARCHED] + [("independent", 50)]
+            searches = [pool.submit(search.false_findings, *x, reps // 10, seed) for x in sizes]
+            tails = ((0.2, 0.2), (0.125, 0.32), (0.5, 0.08))
+            searches += [pool.submit(search.located, x, reps // 10, seed) for x in tails]
         methods = ("logistic", "isotonic") if "optimism" in only or not only else ()
         routes = {
             each: pool.submit(across_cohorts.optimism, each, reps // 20, seed) for each in methods
         }
-    rows = pd.DataFrame([row | {"table": table} for table, job in jobs for row in job.result()])
-    for (table, truth), own in rows.groupby(["table", "truth"]) if jobs else ():
-        publish(f"{table}_{truth}", _table(own, table.endswith("tests")), save=not only)
+    rows = pd.DataFrame(
+        [row | {"table": a, "family": b} for (a, b), job in jobs for row in job.result()]
+    )
+    for (table, family, truth), own in rows.groupby(["table", "family", "truth"]) if jobs else ():
+        publish(f"{table}_{family}_{truth}", _table(own, table.endswith("tests")), save=not only)
     if pooled:
-        shares = 100 * pd.DataFrame({name: job.result() for name, job in pooled.items()})
-        publish("pooling", shares.apply(_marked).reset_index(names=""), save=not only)
+        found = pd.DataFrame([row for job in pooled for row in job.result()])
+        found["bias"] = found["bias"].map(
+            lambda x: f"{x:.2f}" if abs(x) < 1 / 3 else f"**{x:.2f}**"
+        )
+        found["mean"], found["new"] = _marked(found["mean"], (93, 100)), _marked(found["new"])
+        for name in ("bias", "mean", "new"):
+            own = found[found["design"].str.endswith("varied")] if name == "new" else found
+            table = own.pivot_table(name, "design", "term", "first", sort=False)
+            publish(f"pooling_{name}", table.reset_index(names=""), save=not only)
+    if searches:
+        publish("search", pd.DataFrame([job.result() for job in searches]).round(1), save=not only)
     if routes:
         found = pd.DataFrame({method: job.result() for method, job in routes.items()})
         publish("optimism", found.reset_index(names="route"), save=not only)

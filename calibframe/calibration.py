@@ -1,7 +1,7 @@
 """``assess``, and the object that it returns."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from calibframe.data.pandas.frames import FrameSource
-from calibframe.data.roles import Horizon, Names, RoleArguments, Roles, Vcov
+from calibframe.data.roles import CensoringOption, Horizon, Names, RoleArguments, Roles, Vcov
 from calibframe.data.source import check_container
 from calibframe.data.xarray.cubes import CubeSource
 from calibframe.methods import Tables
@@ -154,8 +154,14 @@ def assess(
     trials: Hashable = None,
     event: object = None,
     time: Hashable = None,
-    horizon: Horizon | None = None,
+    horizon: Horizon | Mapping[Any, Horizon] | None = None,
     competing: object = None,
+    censoring: CensoringOption = "risk",
+    strata: Names = None,
+    prevalence: float | Hashable = None,
+    serial: Hashable = None,
+    crossed: Names = None,
+    repeat: Names = None,
     clip: float | None = None,
     vcov: Vcov = "auto",
     confidence: float = 0.95,
@@ -185,12 +191,28 @@ def assess(
         The label of the event, if the outcome is not 0/1, yes/no or true/false.
     time, horizon, competing
         Follow-up time, the time that the risks refer to, and the labels of competing events.
-        Censoring is assumed to be independent within each group.
+        Time and horizon are numbers or durations; a mapping gives each ``pred`` its own horizon.
+    censoring
+        ``"risk"``: censoring may depend on the predicted risk. A list: on these columns too.
+        ``"overall"``: one Kaplan-Meier curve for each group.
+    strata
+        Sampling strata, within which clusters are nested. Groups are domains of the whole design.
+    prevalence
+        For a case-control sample, each group's event rate in the population: a number or a column.
+    serial
+        The time order, where neighbouring times are correlated. xarray infers it from a dimension
+        of dates, unless it is ``False``.
+    crossed
+        A second cluster key that crosses ``cluster``, as place crosses time.
+    repeat
+        Tells apart several copies of the same subjects, such as imputations. Results are combined
+        by Rubin's rules.
     clip
         A prespecified bound on the predictions, for statistics on the log or logit scale only.
     vcov
         ``"model"``, ``"sandwich"`` or ``"jackknife"``. The default, ``"auto"``, is the
-        jackknife with clusters or weights, and otherwise the model's.
+        jackknife with clusters, strata or weights, and otherwise the model's, with guards
+        for few events and few clusters.
     confidence
         The level of every interval. Default 0.95.
     dim

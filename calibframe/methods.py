@@ -1,17 +1,22 @@
 """The methods that give tables: their signatures and documentation."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Generic, Literal, Self, TypeAlias, TypeVar, Unpack, cast, get_args
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar, Unpack, cast, get_args
 
 import numpy as np
 
+from calibframe.along import Along, subgroups
 from calibframe.combine import pool as pooling
 from calibframe.combine.compare import comparison
+from calibframe.data.labels import label_hashes
+from calibframe.data.reading import read_reference
 from calibframe.data.results import adjust_p_values, adjustment
-from calibframe.data.roles import MODEL, Names, RoleArguments
+from calibframe.data.roles import MODEL, Names, RoleArguments, as_names
 from calibframe.data.source import Source
+from calibframe.engine.arrays import Array
 from calibframe.engine.results import Contrast, Job
 from calibframe.engine.threads import hidden
+from calibframe.errors import CalibrationError, check_between
 from calibframe.tables import arguments, estimates
 from calibframe.tables.bins import bin_sensitivity, bin_table
 from calibframe.tables.checks import CHECKING
@@ -23,11 +28,12 @@ from calibframe.tables.hypotheses import hypothesis_table
 from calibframe.tables.net_benefit import net_benefit_table
 from calibframe.tables.simulation import SIMULATED_TERMS, simulation
 from calibframe.terms import TermName, UsualTerm
+from calibframe.terms.term import Options
 
 DataT = TypeVar("DataT")
 
 Terms: TypeAlias = TermName | Iterable[TermName] | None
-BinsOption: TypeAlias = int | Iterable[float]
+BinsOption: TypeAlias = int | str | Iterable[Any]
 Strategy: TypeAlias = Literal["quantile", "uniform", "unique"]
 Interval: TypeAlias = Literal["wilson", "jeffreys", "clopper_pearson", "agresti_coull", "normal"]
 Smooth: TypeAlias = Literal["spline", "kernel", "lowess", "isotonic", "logistic"]
@@ -68,6 +74,11 @@ class Tables(Generic[DataT]):
         with hidden(not progress):
             return cast(DataT, self._source.run(job))
 
+    def _reading(self, use: str, names: Sequence[Hashable], read: Callable[[Any], Array]) -> Self:
+        """The same, with further columns that a job will find in its rows."""
+        roles = self._source.roles.reading_also(use, names, read)
+        return type(self)(self._source.with_roles(roles)) if names else self
+
     def metrics(
         self,
         terms: Terms = None,
@@ -90,7 +101,7 @@ class Tables(Generic[DataT]):
             reliability, resolution, uncertainty, brier_skill, log_loss, auc, ici, e50, e90,
             emax, ece, mce``. Also ``log_loss_reliability, log_loss_resolution,
             log_loss_uncertainty, binned_reliability, binned_resolution, within_variance,
-            within_covariance, discrimination_slope``.
+            within_covariance, discrimination_slope, debiased_reliability``.
         smooth, bandwidth, kernel
             The curve behind ``ici``, ``e50``, ``e90`` and ``emax``; see :meth:`curve`.
         bins, strategy
@@ -197,6 +208,7 @@ class Tables(Generic[DataT]):
         bins: BinsOption = 10,
         strategy: Strategy = "quantile",
         *,
+        reference: Hashable | float = None,
         bias_correct: bool = False,
         n_boot: int = 0,
         seed: int = 0,
@@ -209,6 +221,9 @@ class Tables(Generic[DataT]):
         method
             ``"isotonic"`` needs no bins: brier = reliability - resolution + uncertainty.
             ``"binned"`` adds ``within_variance`` - ``within_covariance``, so that it is exact too.
+        reference
+            A column of other predictions, or one probability, for ``brier_skill`` to be measured
+            against, row by row. Default: each group's own event rate.
         bias_correct
             Remove the sampling variance of the bins' rates from the binned components.
         bins, strategy, n_boot, seed, progress
@@ -236,7 +251,16 @@ class Tables(Generic[DataT]):
         4  brier_skill    -0.075
         """
         binning, draws = arguments.binning(bins, strategy), arguments.draws(n_boot, seed)
-        return self._run(estimates.brier(method, binning, bias_correct, draws), progress)
+        if reference is not None and bias_correct:
+            raise CalibrationError("bias_correct= is for the event rate, not for reference=.")
+        constant = (
+            check_between("reference", reference, 0, 1) if isinstance(reference, float) else None
+        )
+        job = estimates.brier(
+            method, Options(binning=binning, bias_correct=bias_correct, reference=constant), draws
+        )
+        columns = [] if reference is None or constant else [reference]
+        return self._reading("reference", columns, read_reference)._run(job, progress)
 
     def log_loss(self, *, n_boot: int = 0, seed: int = 0, progress: bool = True) -> DataT:
         """The weighted mean of -log(chance given to the outcome), and its isotonic components.
@@ -267,7 +291,12 @@ class Tables(Generic[DataT]):
         return self._run(estimates.log_loss(arguments.draws(n_boot, seed)), progress)
 
     def bins(
-        self, bins: BinsOption = 10, strategy: Strategy = "quantile", interval: Interval = "wilson"
+        self,
+        bins: BinsOption = 10,
+        strategy: Strategy = "quantile",
+        interval: Interval = "wilson",
+        *,
+        along: Hashable = None,
     ) -> DataT:
         """The weighted means of y and of p, in bins of the predictions.
 
@@ -281,6 +310,11 @@ class Tables(Generic[DataT]):
             equal width; empty bins stay. ``"unique"``: one for each distinct prediction.
         interval
             The binomial interval. Clusters and weights act through an effective sample size.
+        along
+            A column of numbers, dates or labels that takes the place of the prediction as the
+            ordering. For dates, ``bins`` may be a frequency such as ``"MS"``. Missing values make
+            the last bin. It adds ``at``, the bin's mean or label, and ``expected_lower`` and
+            ``expected_upper``, between which a calibrated model's ``observed`` would fall.
 
         Returns
         -------
@@ -301,6 +335,8 @@ class Tables(Generic[DataT]):
         0    1  50        0.1      0.12  0.056  0.238
         1    2  50        0.6      0.64  0.501  0.759
         """
+        if along is not None:
+            return cast(DataT, Along(self._source, along).bins(bins, strategy, interval))
         return self._run(bin_table(arguments.binning(bins, strategy), interval))
 
     def bin_sensitivity(
@@ -331,10 +367,11 @@ class Tables(Generic[DataT]):
     def curve(
         self,
         method: Smooth = "spline",
-        at: float | Iterable[float] | None = None,
+        at: Any = None,
         bandwidth: float | Sequence[float] | None = None,
         kernel: Kernel = "triangular",
         *,
+        along: Hashable = None,
         seed: int = 0,
         progress: bool = True,
     ) -> DataT:
@@ -352,6 +389,9 @@ class Tables(Generic[DataT]):
         bandwidth, kernel
             The kernel's half-width (Gaussian: its standard deviation) and shape; or the share of
             rows in a lowess window (default 2/3). A list adds the key ``bandwidth``.
+        along
+            As in :meth:`bins`. ``at`` and ``bandwidth`` are then on that column's scale, with
+            days for dates, and ``predicted`` is the same smooth of the predictions.
         seed, progress
             As in :meth:`metrics`.
 
@@ -375,6 +415,8 @@ class Tables(Generic[DataT]):
             at  observed  n
         0  0.2     0.467  5
         """
+        if along is not None:
+            return cast(DataT, Along(self._source, along).curve(method, at, bandwidth, kernel))
         return self._run(curve_table(method, at, bandwidth, kernel, seed), progress)
 
     def distribution(
@@ -400,10 +442,15 @@ class Tables(Generic[DataT]):
         """
         return self._run(distribution_table(bins, scale))
 
-    def cumulative(self) -> DataT:
+    def cumulative(self, *, along: Hashable = None) -> DataT:
         """Cumulative differences: the sum of w (y - p) up to each prediction, over the sum of w.
 
         Its slope against ``share`` is the miscalibration there, and it ends at ``difference``.
+
+        Parameters
+        ----------
+        along
+            As in :meth:`bins`. Missing values come after the last point.
 
         Returns
         -------
@@ -420,6 +467,8 @@ class Tables(Generic[DataT]):
         >>> four.calib(outcome="y", pred="p").cumulative()["estimate"].round(3).tolist()
         [-0.025, -0.125, -0.025, 0.025]
         """
+        if along is not None:
+            return cast(DataT, Along(self._source, along).cumulative())
         return self._run(cumulative_table())
 
     def net_benefit(self, thresholds: float | Iterable[float] | None = None) -> DataT:
@@ -451,6 +500,7 @@ class Tables(Generic[DataT]):
         self,
         adjust: str | None = None,
         *,
+        along: Hashable = None,
         bins: BinsOption = 10,
         strategy: Strategy = "quantile",
         progress: bool = True,
@@ -466,6 +516,9 @@ class Tables(Generic[DataT]):
         adjust
             A method of statsmodels' ``multipletests``, such as ``"holm"``. It adjusts ``p_value``
             across groups, for each test and model, and adds ``p_unadjusted``.
+        along
+            As in :meth:`bins`. ``recalibration`` then tests the level and a trend along it.
+            Spiegelhalter's test is left out, and labels get only Hosmer and Lemeshow's.
         bins, strategy, progress
             As in :meth:`metrics`, with up to 100 bins.
 
@@ -485,8 +538,62 @@ class Tables(Generic[DataT]):
         ['spiegelhalter', 'hosmer_lemeshow', 'recalibration', 'cumulative']
         """
         method = None if adjust is None else adjustment(adjust)
-        result = self._run(hypothesis_table(arguments.binning(bins, strategy)), progress)
+        if along is None:
+            result = self._run(hypothesis_table(arguments.binning(bins, strategy)), progress)
+        else:
+            result = Along(self._source, along).tests(bins, strategy)
         return result if method is None else adjust_p_values(result, self._source.keys, method)
+
+    def subgroups(self, features: Names, depth: int = 2, alpha: float = 0.05) -> DataT:
+        """Search for the subgroups in which the model is wrong.
+
+        It tries the features' levels and ranges, their intersections, and the lower and the
+        higher risks within each. A fault of the whole sample is reported once.
+
+        Parameters
+        ----------
+        features
+            Columns of numbers, dates or labels. Missing values are a level.
+        depth
+            How many features a subgroup may combine, from 1 to 3.
+        alpha
+            The most that the chance of any false finding may be, over all groups and models.
+
+        Returns
+        -------
+        DataFrame or Dataset
+            A row for each finding, strongest first: the keys, ``subgroup, n, events, observed,
+            predicted, oe_ratio, lower, upper, p_value, status``. ``subgroup`` is a condition for
+            ``DataFrame.query``. The interval and p-value allow for the search. If there is no
+            row, see :meth:`subgroup_power`.
+
+        Examples
+        --------
+        >>> cal(by=None, pred="true_risk").subgroups(["sex", "cohort"]).empty
+        True
+        """
+        return cast(DataT, subgroups(self._source, features, depth, alpha, power=False))
+
+    def subgroup_power(self, features: Names, depth: int = 2, alpha: float = 0.05) -> DataT:
+        """How many subgroups :meth:`subgroups` tries, and how large a fault it could miss.
+
+        Parameters
+        ----------
+        features, depth, alpha
+            As in :meth:`subgroups`.
+
+        Returns
+        -------
+        DataFrame or Dataset
+            The keys, ``share, n, odds_ratio, candidates, status``. In a subgroup with that share
+            of the subjects, odds that are wrong by about this factor are found 4 times in 5.
+
+        Examples
+        --------
+        >>> cal(by=None).subgroup_power(["sex", "cohort"])["share"].tolist()
+        [0.01, 0.04, 0.1, 0.25]
+        """
+        return cast(DataT, subgroups(self._source, features, depth, alpha, power=True))
 
     def simulate(
         self,
@@ -554,7 +661,10 @@ class Tables(Generic[DataT]):
         >>> four.calib(outcome="y", pred="p").check()["check"][0]
         'few_events'
         """
-        return self._run(CHECKING, progress)
+        roles, found = self._source.roles, self
+        if len(roles.cluster) > 1:
+            found = found._reading("key", roles.cluster, label_hashes)
+        return found._reading("merged", roles.merged, label_hashes)._run(CHECKING, progress)
 
     def compare(
         self,
@@ -562,6 +672,7 @@ class Tables(Generic[DataT]):
         reference: object = None,
         terms: Terms = None,
         *,
+        fold: Hashable = None,
         n_boot: int = 0,
         seed: int = 0,
         smooth: Smooth = "spline",
@@ -581,8 +692,11 @@ class Tables(Generic[DataT]):
         over, reference
             The key, and its reference level (default: the first).
         terms
-            Default: those of :meth:`summary`. Terms with no closed-form variance get a paired
-            bootstrap of 500 draws, and ``n_boot`` gives one to all.
+            Default: those of :meth:`summary`. Terms that noise inflates are refused; compare
+            calibration error by ``debiased_reliability``.
+        fold
+            The column of folds, for out-of-fold predictions. The AUC is then taken within folds,
+            and intervals allow for the training rows that the folds' models share.
         n_boot, seed, smooth, bins, strategy, bandwidth, kernel, progress
             As in :meth:`metrics`.
 
@@ -602,13 +716,15 @@ class Tables(Generic[DataT]):
         """
         options = arguments.options(smooth, bandwidth, kernel, bins, strategy)
         chosen, draws = arguments.terms(terms, SUMMARY_TERMS), arguments.draws(n_boot, seed)
-        return self._run(comparison(Contrast(over, reference), chosen, options, draws), progress)
+        job = comparison(Contrast(over, reference), chosen, options, draws)
+        return self._reading("fold", as_names("fold", fold)[:1], label_hashes)._run(job, progress)
 
     def pool(
         self,
         over: Names,
         terms: Terms = None,
         *,
+        method: pooling.PoolMethod = "auto",
         n_boot: int = 0,
         seed: int = 0,
         smooth: Smooth = "spline",
@@ -628,7 +744,11 @@ class Tables(Generic[DataT]):
         over
             The key or keys that tell the groups apart. Groups that share clusters are refused.
         terms
-            Default: those of :meth:`summary`. Those with no closed-form variance need ``n_boot``.
+            Default: those of :meth:`summary`. Terms that noise inflates are refused; pool
+            calibration error as ``debiased_reliability``.
+        method
+            ``"auto"`` fits one model to all groups, which is right also for small groups and
+            those without events. ``"two_stage"`` is the textbook meta-analysis, as in metafor.
         n_boot, seed, smooth, bins, strategy, bandwidth, kernel, progress
             As in :meth:`metrics`.
 
@@ -652,14 +772,22 @@ class Tables(Generic[DataT]):
         options = arguments.options(smooth, bandwidth, kernel, bins, strategy)
         chosen, draws = arguments.terms(terms, SUMMARY_TERMS), arguments.draws(n_boot, seed)
         with hidden(not progress):
-            return cast(DataT, pooling.pool_terms(self._source, over, chosen, options, draws))
+            return cast(
+                DataT, pooling.pool_terms(self._source, over, chosen, options, draws, method)
+            )
 
-    def pool_curve(self, over: Names, at: float | Iterable[float] | None = None) -> DataT:
-        """Pool the groups' spline curves point by point, on the logit scale.
+    def pool_curve(
+        self,
+        over: Names,
+        at: float | Iterable[float] | None = None,
+        *,
+        method: pooling.PoolMethod = "auto",
+    ) -> DataT:
+        """The spline curve of the average group, and where a new group's would lie.
 
         Parameters
         ----------
-        over
+        over, method
             As in :meth:`pool`.
         at
             Default: steps of 0.01, and finer below 0.05.
@@ -667,13 +795,13 @@ class Tables(Generic[DataT]):
         Returns
         -------
         DataFrame or Dataset
-            The columns of :meth:`pool`, with ``at`` for ``term``. A group counts only within its
-            own range, and ``n_groups`` says how many do.
+            The columns of :meth:`pool`, with ``at`` for ``term``. ``n_groups`` counts the groups
+            whose predictions reach the point; with under two there is no estimate.
 
         Examples
         --------
         >>> cal.pool_curve("cohort", [0.2, 0.4])["n_groups"].tolist()
         [3, 3]
         """
-        job = curve_table("spline", _POOLING_GRID if at is None else at, None, "triangular", 0)
-        return cast(DataT, pooling.pool_source(self._source, job, over))
+        points = _POOLING_GRID if at is None else at
+        return cast(DataT, pooling.pool_curve(self._source, over, points, method))

@@ -48,6 +48,13 @@ METHODS = {
     "net_benefit": lambda cal: cal.net_benefit([0.1, 0.3, 0.5]),
     "tests": lambda cal: cal.tests(),
     "simulate": lambda cal: cal.simulate(["slope", "ece"], n_sim=30),
+    "debiased": lambda cal: cal.metrics("debiased_reliability", bins=4),
+    "skill": lambda cal: cal.brier(reference=0.3),
+    "bins_along": lambda cal: cal.bins(4, along="w"),
+    "spline_along": lambda cal: cal.curve(along="w"),
+    "lowess_along": lambda cal: cal.curve("lowess", [0.8, 1.2], along="w"),
+    "cumulative_along": lambda cal: cal.cumulative(along="w"),
+    "tests_along": lambda cal: cal.tests(along="w"),
     "check": lambda cal: cal.check(),
 }
 
@@ -57,6 +64,16 @@ DESIGNS = {
     "weighted": {"weights": "w"},
     "survey": {"cluster": "c", "weights": "w", "vcov": "sandwich"},
     "censored": {"outcome": "state", "time": "t", "horizon": 3, "competing": 2},
+}
+#: Roles that need whole groups, alone and with another. They take the same simulated table.
+FURTHER_DESIGNS = {
+    "strata": {"strata": "s"},
+    "stratified clusters": {"strata": "s", "cluster": "c", "weights": "w"},
+    "case-control": {"prevalence": 0.1},
+    "serial": {"serial": "day"},
+    "crossed": {"cluster": "c", "crossed": "k"},
+    "repeat": {"repeat": "r", "weights": "w"},
+    "censored by covariates": DESIGNS["censored"] | {"censoring": ["s", "q"], "cluster": "c"},
 }
 
 
@@ -85,6 +102,10 @@ def simulated(n=900, seed=0, groups=3, clusters=24, decimals=None, rate=-0.6):
             "y": y.astype(int),
             "t": np.minimum(end, censored_at),
             "state": np.where(censored_at < end, 0, np.where(y, 1, 2)),
+            "s": c % 3,
+            "k": rng.integers(15, size=n),
+            "day": rng.integers(200, size=n),
+            "r": rng.integers(3, size=n),
         }
     )
 

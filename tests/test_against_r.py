@@ -22,8 +22,8 @@ def test_coefficients(vcov):
     assert found["se"].tolist() == approx(R["coefficients"][vcov], rel=1e-6)
 
 
-def test_clusters_get_the_jackknife_with_satterthwaite_dof():
-    cal = assess(DATA, cluster="cluster")
+def test_the_jackknife_has_satterthwaite_dof():
+    cal = assess(DATA, cluster="cluster", vcov="jackknife")
     assert cal.coefficients()["dof"].tolist() == approx(R["coefficients"]["dof"], rel=1e-6)
     assert term(cal.brier(), "brier", "se") == approx(R["brier"]["jackknife"])
     assert term(cal.brier(), "brier", "dof") == approx(R["brier"]["dof"])
@@ -73,7 +73,12 @@ def test_spline():
 def test_follow_up_with_tied_times(case):
     data = DATA if case == "competing" else DATA.assign(state=DATA["state"] == 1)
     cal = assess(
-        data, outcome="state", time="time", horizon=5, competing=2 if case == "competing" else None
+        data,
+        outcome="state",
+        time="time",
+        horizon=5,
+        censoring="overall",
+        competing=2 if case == "competing" else None,
     )
     found = cal.metrics("observed").set_index("term")
     cal = cal(horizon=5.1)
@@ -88,5 +93,46 @@ def test_follow_up_with_tied_times(case):
 @pytest.mark.parametrize("case", R["metafor"])
 def test_pooling(case):
     table = pd.DataFrame(case["studies"]).assign(term="slope").reset_index(names="site")
-    found = calibframe.pool(table, "site").iloc[0]
+    found = calibframe.pool(table, "site", method="two_stage").iloc[0]
     assert found[list(case["pooled"])].to_dict() == approx(case["pooled"], abs=1e-7)
+
+
+def test_a_domain_of_a_stratified_survey():
+    stratum = pd.cut(DATA["cluster"], [0, 3, 7, 10, 14], labels=False)
+    data = DATA.assign(stratum=stratum).eval("inside = cluster % 5 != 0 and q > 0.25")
+    roles = {"cluster": "cluster", "strata": "stratum", "weights": "w", "vcov": "sandwich"}
+    found = assess(data, by="inside", **roles).metrics(
+        ["citl", "intercept", "slope", "oe_ratio", "brier"]
+    )
+    for column in ("estimate", "se"):
+        assert found.query("inside")[column].tolist() == approx(R["strata"][column], rel=1e-6)
+    assert set(found.query("inside")["dof"]) == {R["strata"]["dof"]}
+
+
+@pytest.mark.parametrize("column", ["estimate", "se", "dof", "lower", "upper"])
+def test_rubins_rules(column):
+    copies = [DATA.eval(f"p = {a} * q + {1 - a} * p").assign(m=a) for a in (0, 0.25, 0.5, 1)]
+    found = assess(pd.concat(copies), repeat="m").metrics(["intercept", "slope"])
+    assert found[column].tolist() == approx(R["mice"][column], rel=1e-5)
+    assert set(found["n"]) == {len(DATA)}
+
+
+def test_censoring_within_strata_of_risk():
+    share, risk, se = pd.DataFrame(R["by_risk"]).to_numpy().T
+    roles = {"outcome": "state", "time": "time", "horizon": 3, "competing": 2}
+    found = assess(DATA, **roles).metrics("observed").iloc[0]
+    assert found["estimate"] == approx(share @ risk)
+    between = share @ (risk - share @ risk) ** 2 / len(DATA)
+    assert found["se"] ** 2 == approx(share**2 @ se**2 + between, rel=0.01)
+
+
+def test_small_centres_equal_lme4():
+    cal = assess(pd.read_csv(FOLDER / "centres.csv"), by="centre")
+    found, expected = cal.pool("centre", ["citl", "slope"]), R["lme4"]
+    errors = (found["estimate"] - expected["estimate"]) / expected["se"]
+    assert errors.abs().max() < 0.25
+    assert found["se"].tolist() == approx(expected["se"], rel=0.15)
+    assert found["tau2"][0] == approx(expected["tau2"], abs=0.02)
+    assert set(found["n_groups"]) == {80}
+    shared = calibframe.pool(cal.metrics("citl"), "centre")
+    assert abs(shared["estimate"][0] - expected["estimate"][0]) < expected["se"][0]

@@ -19,7 +19,12 @@ DATA = simulated(2400, seed=8, groups=6)
 def test_sites_can_share_tables_as_csv():
     cal = assess(DATA, pred=["q", "p"], by="g", cluster="site")
     shared = pd.read_csv(io.StringIO(cal.metrics(["oe_ratio", "slope", "auc"]).to_csv()))
-    assert_same(calibframe.pool(shared, "g"), cal.pool("g", ["oe_ratio", "slope", "auc"]))
+    terms = ["oe_ratio", "slope", "auc"]
+    assert_same(
+        calibframe.pool(shared, "g", method="two_stage"), cal.pool("g", terms, method="two_stage")
+    )
+    from_table, from_rows = calibframe.pool(shared, "g"), cal.pool("g", terms)
+    assert ((from_table["estimate"] - from_rows["estimate"]).abs() < from_rows["se"] / 3).all()
 
 
 @pytest.mark.parametrize(
@@ -33,16 +38,16 @@ def test_pooling_scales(name, link, inverse, stretch):
     )
     ends = ["estimate", "lower", "upper", "pi_lower", "pi_upper"]
     assert_same(
-        calibframe.pool(table, "g")[ends],
-        inverse(calibframe.pool(linked, "g", scale="identity")[ends]),
+        calibframe.pool(table, "g", method="two_stage")[ends],
+        inverse(calibframe.pool(linked, "g", scale="identity", method="two_stage")[ends]),
     )
 
 
 def test_excluded_groups_are_counted_and_too_few_get_a_status():
     data = DATA.assign(y=DATA["y"].where(DATA["g"] != "a", 0))
-    found = assess(data, by="g").pool("g", "slope").iloc[0]
+    found = assess(data, by="g").pool("g", "slope", method="two_stage").iloc[0]
     assert found[["n_groups", "n_excluded", "status"]].tolist() == [5, 1, "ok"]
-    found = assess(data[data["g"] < "d"], by="g").pool("g", "slope").iloc[0]
+    found = assess(data[data["g"] < "d"], by="g").pool("g", "slope", method="two_stage").iloc[0]
     assert found["status"] == "too_few_groups"
     assert np.isnan(found["pi_lower"])
 
@@ -60,7 +65,7 @@ def test_dependent_or_repeated_groups_are_refused():
     table = assess(DATA, by="g").coefficients()
     with pytest.raises(CalibrationError, match="several rows"):
         calibframe.pool(pd.concat([table, table]), "g")
-    with pytest.raises(CalibrationError, match="n_boot"):
+    with pytest.raises(CalibrationError, match="debiased_reliability"):
         assess(DATA, by="g").pool("g", "ici")
 
 
@@ -130,3 +135,53 @@ def test_an_unknown_term_needs_its_scale():
     with pytest.raises(CalibrationError, match="scale='log'"):
         calibframe.pool(table, "site")
     assert calibframe.pool(table, "site", scale="log")["estimate"].item() == approx(1)
+
+
+def test_debiased_reliability_leaves_out_pairs_within_a_cluster():
+    data = DATA[:400].assign(bin=lambda d: pd.qcut(d["p"], 4), r=lambda d: d["y"] - d["p"])
+    for cluster in (None, "c"):
+        products = []
+        for _, rows in data.groupby("bin", observed=True):
+            unit = rows.index.to_numpy() if cluster is None else rows["c"].to_numpy()
+            products.append(np.outer(rows["r"], rows["r"])[unit[:, None] != unit].mean())
+        found = assess(data, cluster=cluster).metrics("debiased_reliability", bins=4)
+        assert found["estimate"][0] == approx(np.mean(products))
+
+
+def test_noise_makes_no_group_less_reliable():
+    rng = np.random.default_rng(0)
+    p = expit(rng.normal(-1, 1.1, (200, 3200)))
+    data = pd.DataFrame({"p": p.ravel(), "y": (rng.random(p.shape) < p).ravel()})
+    cal = assess(
+        data.eval("rep = index // 3200").eval("small = index % 3200 < 200"), by=["rep", "small"]
+    )
+    assert (cal.compare("small", terms="debiased_reliability")["p_value"] < 0.05).mean() <= 0.07
+    with pytest.raises(CalibrationError, match="debiased_reliability"):
+        cal.compare("small", terms="reliability")
+
+
+def test_folds_are_not_mixed_in_the_auc():
+    data = DATA.assign(mended=DATA["p"] ** (1 + DATA["s"]))
+    found = assess(data, pred=["p", "mended"]).compare(terms="auc", fold="s")
+    assert found[["estimate", "p_value"]].iloc[0].tolist() == [0, 1]
+    cal = assess(DATA, pred=["p", "q"])
+    within = cal(by="s").compare(terms="auc")
+    found = cal.compare(terms=["auc", "brier"], fold="s")
+    assert found["estimate"][0] == approx(np.average(within["estimate"], weights=within["events"]))
+    assert found["se"][1] == approx(2**0.5 * cal.compare(terms="brier")["se"][0])
+
+
+def test_skill_against_another_model():
+    ours, theirs = ((DATA["y"] - DATA[each]) ** 2 for each in "pq")
+    ratio, found = ours.mean() / theirs.mean(), assess(DATA).brier(reference="q")
+    assert term(found, "brier_skill") == approx(1 - ratio)
+    assert term(found, "brier_skill", "se") == approx(
+        stats.sem(ours - ratio * theirs) / theirs.mean()
+    )
+
+
+def test_merged_base_rates_are_pointed_out():
+    rate = DATA["s"].map({0: 0.05, 1: 0.3, 2: 0.7})
+    data = DATA.assign(p=rate, y=np.random.default_rng(0).random(len(DATA)) < rate)
+    for cal in (assess(data, cluster="s"), assess(data, by="s")(by=None)):
+        assert "merged_base_rates" in cal.check()["check"].tolist()

@@ -15,7 +15,10 @@ ACROSS_GROUPS = {
     "adjusted": lambda cal: cal.tests("holm"),
     "compare_groups": lambda cal: cal.compare("g", "b"),
     "compare_models": lambda cal: cal(pred=["p", "q"]).compare(),
-    "compare_resampled": lambda cal: cal.compare("g", terms="ece", n_boot=20),
+    "compare_resampled": lambda cal: cal.compare("g", terms="slope", n_boot=20),
+    "compare_errors": lambda cal: cal(pred=["p", "q"]).compare(
+        terms=["debiased_reliability", "auc"], fold="s"
+    ),
     "pool": lambda cal: cal(pred=["q", "p"]).pool("g"),
     "pool_curve": lambda cal: cal.pool_curve("g", at=[0.2, 0.4, 0.99]),
 }

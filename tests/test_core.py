@@ -8,7 +8,7 @@ from scipy import stats
 
 from calibframe.engine.arrays import sum_by
 from calibframe.engine.groups import Groups, running_total
-from calibframe.inference.intervals import critical_value
+from calibframe.inference.variance import critical_value
 from calibframe.study import schedule
 from calibframe.study.design import Design
 

@@ -19,7 +19,7 @@ from tests.reference.design import Design, quantile
 from tests.reference.pooling import pool
 
 CLUSTER, WEIGHTS = {"cluster": "c"}, {"weights": "w"}
-CENSORING = {"outcome": "state", "time": "t", "horizon": 3, "competing": 2}
+CENSORING = {"outcome": "state", "time": "t", "horizon": 3, "competing": 2, "censoring": "overall"}
 VCOVS = ("model", "sandwich", "jackknife")
 INTERVALS = ("wilson", "jeffreys", "clopper_pearson", "agresti_coull", "normal")
 
@@ -273,14 +273,16 @@ def test_pool(groups, confidence):
         values, ses = rows[["estimate", "se"]].to_numpy().T
         expected[term] = pool(values, ses, term, confidence, bounds[term])
     assert {row["tau2"] > 0 for row in expected.values()} == {True, False}
-    assert_agrees(calibframe.pool(estimates, "g", confidence=confidence), expected)
+    assert_agrees(
+        calibframe.pool(estimates, "g", confidence=confidence, method="two_stage"), expected
+    )
 
     points = cal.curve(at=[0.2, 0.5])
     expected = [
         pool(*rows[["observed", "se"]].to_numpy().T, "curve", confidence)
         for _, rows in points.groupby("at")
     ]
-    assert_agrees(calibframe.pool(points, "g", confidence=confidence), expected)
+    assert_agrees(calibframe.pool(points, "g", confidence=confidence, method="two_stage"), expected)
 
 
 DRAWS = np.random.default_rng(5).gamma(9, 0.004, (2, 199))

@@ -41,7 +41,12 @@ def test_broadcast_roles_equal_the_long_frame(roles, keys, chunks):
     with dask.config.set(scheduler=refuse_to_compute):
         lazy = grid if chunks is None else grid.chunk(chunks).assign_coords(season=grid["season"])
         result = lazy.calib(**ROLES, **roles).summary()
-    expected = grid.to_dataframe().reset_index().calib(**ROLES, **roles | {"dim": None, "by": keys})
+    implied = {} if roles.get("cluster") == ["time", "lon"] else {"serial": "time"}
+    expected = (
+        grid.to_dataframe()
+        .reset_index()
+        .calib(**ROLES, **implied | roles | {"dim": None, "by": keys})
+    )
     assert_same(result.calib.to_frame(), expected.summary())
 
 
@@ -87,8 +92,15 @@ def test_unknown_dimension():
 @pytest.mark.parametrize("grid", [GRID.drop_vars("lat"), GRID.isel(lat=[2, 0, 1], lead=[1, 0])])
 @pytest.mark.parametrize("over", ["lat", "lead"])
 def test_compared_levels_keep_their_labels(grid, over):
-    found = grid.calib(**ROLES, by=over).compare(over, terms="citl").calib.to_frame()
-    expected = grid.to_dataframe().reset_index().calib(**ROLES, by=over).compare(over, terms="citl")
+    found = (
+        grid.calib(**ROLES, by=over, cluster="time").compare(over, terms="citl").calib.to_frame()
+    )
+    expected = (
+        grid.to_dataframe()
+        .reset_index()
+        .calib(**ROLES, by=over, cluster="time")
+        .compare(over, terms="citl")
+    )
     columns = [over, "reference", "estimate"]
     assert_same(found[columns], expected[columns])
 

@@ -4,19 +4,25 @@ Knapp and Hartung (2003), Statistics in Medicine 22, 2693-2710.
 Riley, Higgins and Deeks (2011), BMJ 342, d549, for the prediction interval.
 """
 
-import numpy as np
+from collections.abc import Iterator
 
-from calibframe.engine.arrays import Array, Fields, take
+import numpy as np
+import scipy
+
+from calibframe.combine.working import Studies, working_curve, working_estimates
+from calibframe.engine.arrays import Array, Fields, around, take
 from calibframe.engine.groups import Groups
 from calibframe.engine.results import POOLED, Status, dtype_of, flag
 from calibframe.errors import CalibrationError
-from calibframe.inference.intervals import IDENTITY, LOG, LOGIT, Scale, critical_value
+from calibframe.inference.intervals import IDENTITY, LOG, LOGIT, Scale
+from calibframe.inference.variance import critical_value
 from calibframe.terms import TERMS
 from calibframe.terms.term import ANY
 
 #: Stands in for a term's name where the estimates are points of a curve, or differences.
 POINT = "(curve)"
 DIFFERENCE = "(difference)"
+_QUANTILES = 40
 SCALES = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
 
 
@@ -54,22 +60,67 @@ def _reml(studies: Groups, y: Array, variance: Array) -> tuple[Array, Array]:
     return tau2, typical
 
 
-def _pool(studies: Groups, y: Array, variance: Array, confidence: float) -> Fields:
+def _mixed_limits(studies: Groups, y: Array, variance: Array, confidence: float) -> Array:
+    """Limits for the mean and for a new group, from normals mixed over plausible values of tau2.
+
+    Those solve Q(tau2) = a chi-square quantile. Nagashima, Noma and Furukawa (2019), SMMR 28.
+    """
+    total, spread, k = studies.sum, studies.spread, studies.sizes
+    target = scipy.special.chdtri(k - 1, (np.arange(_QUANTILES)[:, None] + 0.5) / _QUANTILES)
+    tau2 = np.zeros(target.shape)
+    for _ in range(50):
+        w = 1 / (variance + spread(tau2))
+        mean = total(w * y) / total(w)
+        squares = w * (y - spread(mean)) ** 2
+        Q = total(squares)
+        # Newton's method on 1 / Q, which is nearly straight.
+        step = np.where(target < Q, Q * (Q / target - 1) / total(w * squares), 0)
+        tau2 += step
+        if not (step > 1e-3 * tau2).any():
+            break
+    sd = np.sqrt([1 / total(w), tau2 + 1 / total(w)])[:, None]
+    tails = np.array([[1 - confidence], [1 + confidence]]) / 2
+    ends = mean + sd * scipy.special.ndtri(tails)[:, None]
+    low, high = ends.min(axis=2), ends.max(axis=2)
+    for _ in range(30):
+        middle = (low + high) / 2
+        is_below = scipy.special.ndtr((middle[:, :, None] - mean) / sd).mean(axis=2) < tails
+        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+    return np.where(k > 2, low, np.nan)
+
+
+def _pool(
+    studies: Groups, y: Array, variance: Array, given: Array | None, confidence: float, method: str
+) -> Fields:
+    """``given`` is tau2, where it has been estimated already."""
     k = studies.sizes
     tau2, typical = (np.where(k > 1, each, np.nan) for each in _reml(studies, y, variance))
+    tau2 = tau2 if given is None else np.where(np.isnan(given), tau2, given + 0 * tau2)
     w = 1 / (variance + studies.spread(tau2))
     mean = studies.sum(w * y) / studies.sum(w)
     scatter = studies.sum(w * (y - studies.spread(mean)) ** 2) / (k - 1)
-    se = np.sqrt(np.maximum(scatter, 1) / studies.sum(w))
+    se = np.sqrt(np.maximum(scatter, 1) / studies.sum(w)) + 0 * tau2
     margin = critical_value(confidence, k - 1) * se
-    prediction = critical_value(confidence, k - 2) * np.sqrt(tau2 + se**2)
+    if method == "two_stage":
+        reach = critical_value(confidence, k - 2) * np.sqrt(tau2 + se**2)
+        low, high = mean - reach, mean + reach
+    else:
+        of_mean, (low, high) = _mixed_limits(studies, y, variance, confidence)
+        # Groups of very unequal weight leave fewer degrees of freedom.
+        even = np.minimum(2 * studies.sum(w) ** 2 / studies.sum(w**2), k)
+        margin = np.fmax(
+            critical_value(confidence, even - 1) * se, np.abs(of_mean - mean).max(axis=0)
+        )
+        # Among many small cohorts, Q has little power to see tau2.
+        reach = np.sqrt(critical_value(confidence) ** 2 * tau2 + margin**2)
+        low, high = np.minimum(low, mean - reach), np.maximum(high, mean + reach)
     return {
         "estimate": mean,
         "se": se,
         "lower": mean - margin,
         "upper": mean + margin,
-        "pi_lower": mean - prediction,
-        "pi_upper": mean + prediction,
+        "pi_lower": low,
+        "pi_upper": high,
         "tau2": tau2,
         "i2": tau2 / (tau2 + typical),
     }
@@ -86,30 +137,84 @@ def scale_of(term: str, estimates: Array, given: str | None) -> Scale:
     return TERMS[term].pooling if term in TERMS else SCALES[name or "identity"]
 
 
-def pool_estimates(
-    studies: Groups, terms: Array, columns: Fields, confidence: float, given: str | None
+def _on_own_scale(
+    found: list[Studies], scale: Scale, bounds: tuple[float, float], confidence: float, method: str
 ) -> Fields:
-    """Pool each group of estimates, on the scale that suits its entry in ``terms``."""
-    result = {name: np.empty(len(studies), dtype_of(name)) for name in POOLED}
-    for term in set(terms.tolist()):
-        chosen = np.flatnonzero(terms == term)
-        index, own = studies.rows_of(chosen)
-        estimate, se, ok = take(columns, index).values()
-        scale = scale_of(term, estimate[ok], given)
-        y, variance = scale.link(estimate), (se / scale.derivative(estimate)) ** 2
-        used = ok & np.isfinite(y) & np.isfinite(variance) & (variance > 0)
-        kept = own.masked(used)
-        fields = _pool(kept, y[used], variance[used], confidence)
-        fields["estimate"] = scale.inverse(fields["estimate"])
-        for name in ("lower", "upper", "pi_lower", "pi_upper"):
-            fields[name] = np.clip(
-                scale.inverse(fields[name]), *(TERMS[term].bounds if term in TERMS else ANY)
-            )
-        fields["se"] *= scale.derivative(fields["estimate"])
-        status = np.where(kept.sizes < 3, Status.TOO_FEW_GROUPS, Status.OK)
-        fields["status"] = flag(status, (np.isnan(fields["se"]), Status.NOT_CONVERGED))
-        for name, values in (
-            fields | {"n_groups": kept.sizes, "n_excluded": own.sizes - kept.sizes}
-        ).items():
-            result[name][chosen] = values
+    """Pool every item of every entry."""
+    sizes = np.concatenate([np.full(len(each.y), each.y.shape[1]) for each in found])
+    y, variance = (
+        np.concatenate([getattr(x, name).ravel() for x in found]) for name in ("y", "variance")
+    )
+    tau2 = np.concatenate([np.full(len(x.y), np.nan) if x.tau2 is None else x.tau2 for x in found])
+    fields = _pool(Groups.of_sizes(sizes), y, variance, tau2, confidence, method)
+    fields["estimate"] = scale.inverse(fields["estimate"])
+    for name in ("lower", "upper", "pi_lower", "pi_upper"):
+        fields[name] = np.clip(scale.inverse(fields[name]), *bounds)
+    fields["se"] *= scale.derivative(fields["estimate"])
+    status = np.where(sizes < 3, Status.TOO_FEW_GROUPS, Status.OK)
+    status = flag(status, (np.isnan(fields["se"]), Status.NOT_CONVERGED))
+    return fields | {"status": status, "n_groups": sizes}
+
+
+def _as_they_are(columns: Fields, scale: Scale) -> Studies:
+    y = scale.link(columns["estimate"])
+    variance = (columns["se"] / scale.derivative(columns["estimate"])) ** 2
+    used = (columns["status"] == Status.OK) & (columns["se"] > 0) & np.isfinite(y + variance)
+    return Studies(y[used][None], variance[used][None])
+
+
+def _each(families: Groups, chosen: Array, columns: Fields) -> Iterator[Fields]:
+    return (take(columns, slice(families.starts[i], families.ends[i])) for i in chosen)
+
+
+def pool_estimates(
+    families: Groups,
+    names: Array,
+    columns: Fields,
+    confidence: float,
+    given: str | None,
+    method: str,
+) -> Fields:
+    """Pool each family of estimates, in the way that suits its entry in ``names``."""
+    result = {name: np.empty(len(families), dtype_of(name)) for name in POOLED}
+    for name in set(names.tolist()):
+        chosen, term = np.flatnonzero(names == name), TERMS.get(name)
+        own = take(columns, families.rows_of(chosen)[0])
+        scale = scale_of(name, own["estimate"][own["se"] > 0], given)
+        is_inflated = term is not None and not term.has_variance
+        found = []
+        for cohorts in _each(families, chosen, columns):
+            has_counts = np.isfinite(cohorts.get("n", np.nan) + cohorts.get("events", np.nan))
+            if is_inflated:
+                found.append(Studies.none())
+            elif (
+                term
+                and method == "auto"
+                and np.all(has_counts | np.isnan(cohorts["estimate"]))
+                and np.any(has_counts)
+            ):
+                found.append(working_estimates(term, cohorts, confidence))
+            else:
+                found.append(_as_they_are(cohorts, scale))
+        fields = _on_own_scale(found, scale, term.bounds if term else ANY, confidence, method)
+        fields["n_excluded"] = families.sizes[chosen] - fields["n_groups"]
+        fields["status"] = np.where(is_inflated, Status.INFLATED_BY_NOISE, fields["status"])
+        for field, values in fields.items():
+            result[field][chosen] = values
     return result
+
+
+def pool_sketches(families: Groups, columns: Fields, at: Array, confidence: float) -> Fields:
+    """The pooled curve, as ``(families, points)``; not where under two cohorts' risks reach."""
+    chosen, shape = np.arange(len(families)), (len(families), len(at))
+    found = [working_curve(cohorts, at) for cohorts in _each(families, chosen, columns)]
+    fields = _on_own_scale(found or [Studies.none(0)], LOGIT, (0, 1), confidence, "auto")
+    fields = {name: values.reshape(shape) for name, values in fields.items()}
+    low, high = around(at[:, None])
+    reaches = (high >= columns["min_p"]) & (low <= columns["max_p"]) & (at % 1 > 0)[:, None]
+    n = np.minimum(families.sum(reaches).T, fields.pop("n_groups"))
+    status = np.where(n < 3, Status.TOO_FEW_GROUPS, fields.pop("status"))
+    fields = {
+        name: np.where(n < 2 + name.startswith("pi_"), np.nan, x) for name, x in fields.items()
+    }
+    return fields | {"n_groups": n, "n_excluded": families.sizes[:, None] - n, "status": status}

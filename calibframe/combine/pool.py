@@ -1,27 +1,44 @@
 """Pooling tables of estimates, without the rows that they came from."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, Literal, TypeVar, cast
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
 
 import numpy as np
 
 from calibframe.aliases import own_name
-from calibframe.combine.meta_analysis import DIFFERENCE, POINT, SCALES, pool_estimates
+from calibframe.combine.meta_analysis import (
+    DIFFERENCE,
+    POINT,
+    SCALES,
+    pool_estimates,
+    pool_sketches,
+)
+from calibframe.combine.same_subjects import FINGERPRINT, fingerprints, refuse_same_subjects
 from calibframe.data.columns import check_names
 from calibframe.data.reductions import Reduction
-from calibframe.data.results import unless_clusters_shared
+from calibframe.data.results import once_checked
 from calibframe.data.roles import Names, as_names
 from calibframe.data.rowwise import column_names
 from calibframe.data.source import Source, check_container
-from calibframe.engine.arrays import Array, Fields
+from calibframe.engine.arrays import Array, Fields, changes, take
 from calibframe.engine.groups import Groups
-from calibframe.engine.results import POOLED, Job, Status
+from calibframe.engine.results import POOLED, Job, Table
 from calibframe.errors import CalibrationError, as_tuple, check_between, check_choice, listing
 from calibframe.resampling.draws import Draws
+from calibframe.study.sample import Sample
+from calibframe.tables import arguments
+from calibframe.tables.curves import curve_table
 from calibframe.tables.estimates import COUNTING, estimates
+from calibframe.tables.sketch import SKETCH, sketch
+from calibframe.terms import TERMS
 from calibframe.terms.term import Options, Term
 
 TableT = TypeVar("TableT")
+PoolMethod: TypeAlias = Literal["auto", "two_stage"]
+_FROM_TABLES = ("se", "status", "n", "events", "dof", "n_clusters", "upper")
+_OF_CITL = ("citl", "citl se")
 
 
 def pool(
@@ -32,12 +49,13 @@ def pool(
     by: Names = None,
     confidence: float = 0.95,
     scale: Literal["identity", "log", "logit"] | None = None,
+    method: PoolMethod = "auto",
 ) -> TableT:
     """Pool a table of estimates over independent groups, with a random-effects model.
 
     Sites that cannot share rows can each run ``metrics()`` and share the table, as CSV if they
-    like. The method is that of :meth:`Calibration.pool`, but nothing here can tell whether the
-    groups share patients.
+    like. The table's counts protect against the bias of small sites, though less exactly than
+    :meth:`Calibration.pool` can. Nothing here can tell whether the groups share patients.
 
     Parameters
     ----------
@@ -55,6 +73,9 @@ def pool(
     scale
         The scale on which to pool a term that calibframe does not know: ``"log"`` for a ratio,
         ``"logit"`` for a probability, or ``"identity"``. ``se`` is on the estimate's own scale.
+    method
+        As in :meth:`Calibration.pool`. A table without ``n`` and ``events`` has its standard
+        errors taken as they are, under either method.
 
     Returns
     -------
@@ -76,55 +97,85 @@ def pool(
     if not (names := as_names("over", over)):
         raise CalibrationError("over= must name the key that tells the groups apart.")
     check_choice("scale", scale, (None, *SCALES))
-    return cast(
-        TableT,
-        _pooled(table, names, terms, None if by is None else as_names("by", by), confidence, scale),
+    check_choice("method", method, get_args(PoolMethod))
+    arguments.refuse_inflated(
+        "pool", [TERMS[x] for x in map(own_name, as_tuple(terms)) if x in TERMS]
     )
+    keys, wanted = None if by is None else as_names("by", by), list(as_tuple(terms))
+    reduction = _reduction(column_names(table), names, confidence, scale, method)
+    return cast(TableT, reduction.of(table, wanted or None, keys))
 
 
-def _pooled(
-    table: Any,
+def _reduction(
+    names: list[Hashable],
     over: tuple[Hashable, ...],
-    terms: Any,
-    by: Any,
     confidence: float,
     scale: str | None,
-) -> Any:
-    names = column_names(table)
+    method: str,
+) -> Reduction:
     is_curve = "at" in names and "term" not in names
     item, value = ("at", "observed") if is_curve else ("term", "estimate")
     check_names([*over, item, value, "se"], names)
 
-    def compute(studies: Groups, items: Array, columns: Fields) -> Fields:
+    def compute(families: Groups, items: Array, columns: Fields) -> Fields:
         if is_curve or "reference" in names:
             kinds = np.full(len(items), POINT if is_curve else DIFFERENCE)
         else:
             spellings, places = np.unique(items.astype(str), return_inverse=True)
             kinds = np.array([own_name(each) for each in spellings], dtype=str)[places]
-        ok = (columns["se"] > 0) & (columns.get("status", Status.OK) == Status.OK)
-        given = {"estimate": columns[value], "se": columns["se"], "ok": ok}
+        given = {"estimate": columns[value], "status": np.zeros(families.n_rows)} | columns
         with np.errstate(all="ignore"):
-            return pool_estimates(studies, kinds, given, confidence, scale)
+            return pool_estimates(families, kinds, given, confidence, scale, method)
 
-    inputs = [name for name in (value, "se", "status") if name in names]
-    wanted = None if terms is None else list(as_tuple(terms))
-    return Reduction(over, item, inputs, POOLED, compute).of(table, wanted, by)
+    sketched = (*SKETCH, *_OF_CITL) if SKETCH[0] in names else ()
+    inputs = [name for name in (value, *_FROM_TABLES, *sketched) if name in names]
+    return Reduction(over, item, inputs, POOLED, compute)
+
+
+def _with_sketches(job: Job) -> Job:
+    """The same estimates, and beside them all that a one-stage fit needs."""
+    level = estimates([TERMS["citl"]], Options(), Draws())
+    names = list(job.schema.axes[0].labels or ())
+
+    def compute(sample: Sample) -> Table:
+        table = job.compute(sample)
+        citl = (
+            table.take(np.flatnonzero(table.slot == names.index("citl")))
+            if "citl" in names
+            else level.compute(sample)
+        )
+        more = sketch(sample, citl.fields["n"])
+        more |= dict(zip(_OF_CITL, (citl.fields["estimate"], citl.fields["se"]), strict=True))
+        return replace(table, fields=table.fields | take(more, table.group))
+
+    schema = replace(job.schema, fields=(*job.schema.fields, *SKETCH, *_OF_CITL))
+    return replace(job, schema=schema, compute=compute)
 
 
 def pool_terms(
-    source: Source, over: Names, terms: list[Term], options: Options, draws: Draws
+    source: Source, over: Names, terms: list[Term], options: Options, draws: Draws, method: str
 ) -> Any:
-    for term in terms:
-        if not (draws.n or term.has_variance):
-            raise CalibrationError(
-                f"Pooling {term.name!r} needs its standard error: pass n_boot=500."
-            )
-    return pool_source(source, estimates(terms, options, draws), over)
+    check_choice("method", method, get_args(PoolMethod))
+    arguments.refuse_inflated("pool", terms)
+    job = estimates(terms, options, draws)
+    return _pool_source(source, _with_sketches(job) if method == "auto" else job, over, method)
 
 
-def pool_source(source: Source, job: Job, over: Names) -> Any:
+def pool_curve(source: Source, over: Names, at: Any, method: str) -> Any:
+    check_choice("method", method, get_args(PoolMethod))
+    if method == "two_stage":
+        return _pool_source(source, curve_table("spline", at, None, "triangular", 0), over, method)
+    job = _with_sketches(estimates([TERMS["citl"]], Options(), Draws()))
+    return _pool_source(source, job, over, method, arguments.probabilities("at", at))
+
+
+def _pool_source(
+    source: Source, job: Job, over: Names, method: str, at: Array | None = None
+) -> Any:
     """Run a job and pool its result, unless the groups are not independent studies."""
     names, roles = as_names("over", over), source.roles
+    if not names:
+        raise CalibrationError("over= must name the key that tells the groups apart.")
     for name in names:
         check_choice("over", name, source.keys)
     dependent = (
@@ -135,9 +186,49 @@ def pool_source(source: Source, job: Job, over: Names) -> Any:
     if any(map(source.shares_outcomes, names)):
         raise CalibrationError(dependent.replace("{}", "their outcomes"))
     table = source.run(job)
-    pooled = pool(table, names, confidence=roles.confidence)
-    if not roles.cluster:
-        return pooled
-    reused = " If the labels merely restart in each group, add the group to cluster=."
-    counts = source.run(COUNTING), source.merged_over(names).run(COUNTING)
-    return unless_clusters_shared(pooled, *counts, dependent.replace("{}", "clusters") + reused)
+    reduction = _reduction(column_names(table), names, roles.confidence, None, method)
+    if at is not None:
+
+        def curves(families: Groups, _: Array, columns: Fields) -> Fields:
+            with np.errstate(all="ignore"):
+                return pool_sketches(families, columns, at, roles.confidence)
+
+        reduction = replace(reduction, compute=curves, at=at)
+    pooled = reduction.of(table, None, None)
+    # Blocks of time are no evidence that groups share anything.
+    source = source.with_roles(roles.updated({"serial": False})) if source.design.serial else source
+    if source.design.clustered:
+        reused = " If the labels merely restart in each group, add the group to cluster=."
+        apart, merged = (
+            x.run(COUNTING)["n_clusters"].sum() for x in (source, source.merged_over(names))
+        )
+        return once_checked(
+            pooled,
+            partial(_refuse_if_fewer, dependent.replace("{}", "clusters") + reused),
+            apart,
+            merged,
+        )
+    check = Reduction(
+        names, "term", list(FINGERPRINT), ("n_excluded", "status"), partial(_check_subjects, names)
+    )
+    checked = check.of(source.run(fingerprints(job.whole)), None, None)["n_excluded"].sum()
+    return once_checked(pooled, lambda _: None, checked)
+
+
+def _refuse_if_fewer(message: str, apart: int, merged: int) -> None:
+    if apart > merged:
+        raise CalibrationError(message)
+
+
+def _check_subjects(
+    over: tuple[Hashable, ...], families: Groups, _: Array, prints: Fields
+) -> Fields:
+    """Set each group beside the one that is most like it."""
+    order = np.lexsort((prints["order"], prints["events"], prints["n"], families.ids))
+    pairs = np.flatnonzero(~changes(families.ids))
+    key = over[0] if len(over) == 1 else list(over)
+    refuse_same_subjects(key, take(prints, order[pairs]), take(prints, order[pairs - 1]))
+    return {
+        "n_excluded": np.zeros(len(families), np.int64),
+        "status": np.zeros(len(families), np.int8),
+    }

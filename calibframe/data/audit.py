@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibframe.data.columns import Column, text_cause
+from calibframe.data.columns import Column, numbers, text_cause
 from calibframe.data.habits import check_habits
 from calibframe.data.outcomes import check_absent_labels, check_labels, ending_labels
 from calibframe.data.roles import Roles
@@ -16,11 +16,15 @@ from calibframe.engine.arrays import Array
 from calibframe.errors import CalibrationError, listing
 
 _EXAMPLES = 4
+# What pandas reads for 0 in a SAS transport file.
+_XPORT_ZERO = 16.0**-65
 
 #: Each kind of problem: what the values are, and the mend. Listed in order of precedence.
 _PROBLEMS = {
     "text": ("are not numbers", ""),
     "range": ("are not probabilities from 0 to 1", ""),
+    "order": ("give no order", "Read dates with pd.to_datetime, or number the times."),
+    "prevalence": ("are not rates above 0 and below 1", "Divide percentages by 100."),
     "weight": ("are negative or infinite", "Weights must be finite and at least 0."),
     "count": ("are not whole numbers from 0 up", "With trials=, both columns hold counts."),
     "excess": ("are more events than trials", "Check that outcome= and trials= are not swapped."),
@@ -59,7 +63,7 @@ class Audit:
             [] if kind in ("missing", "unit") else pd.unique(np.asarray(values)[marked]).tolist()
         )
         self.problems[kind, role, name] = _Problem.of(
-            rows, map(str, found) if kind == "text" else found
+            rows, map(str, found) if kind in ("text", "order") else found
         )
 
     @classmethod
@@ -127,3 +131,14 @@ def _range_cause(values: list[float]) -> str:
         "If these are percentages or scores, convert them; replace codes for missing values "
         "with NaN; and check that decimal marks were not read as thousands separators."
     )
+
+
+def read_numbers(column: Column, role: str, name: Hashable, audit: Audit) -> Array:
+    parsed = numbers(column)
+    if parsed.unreadable is not None:
+        audit.note("text", role, name, parsed.unreadable, column)
+    values = parsed.values
+    if values.dtype == float and not values.min(initial=1) > _XPORT_ZERO:
+        is_zero = values == _XPORT_ZERO
+        return np.where(is_zero, 0, values) if is_zero.any() else values
+    return values

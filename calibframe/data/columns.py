@@ -160,3 +160,33 @@ def in_native_order(values: Any) -> Any:
     """Readers of SAS, FITS and netCDF files can give numbers in the other byte order."""
     is_native = not isinstance(values.dtype, np.dtype) or values.dtype.isnative
     return values if is_native else values.astype(values.dtype.newbyteorder("="))
+
+
+def as_order(column: Column) -> Numbers:
+    """Numbers, dates or ordered categories as floats that sort alike; dates count days."""
+    values = pd.Series(column, copy=False)
+    if values.dtype.kind in "biuf":
+        return Numbers(numbers(values).values.astype(float, copy=False))
+    if values.dtype.kind in "mM" and not isinstance(values.dtype, pd.ArrowDtype):
+        index: Any = pd.Index(values)
+        ticks = np.timedelta64(1, "D") / np.timedelta64(1, index.unit)
+        return Numbers(np.where(index.isna(), np.nan, index.asi8 / ticks))
+    codes, distinct = factorized(values)
+    if isinstance(distinct, pd.PeriodIndex):
+        found = as_order(pd.Series(distinct.to_timestamp()))
+    elif distinct.dtype.kind in "mM" or distinct.inferred_type in ("date", "datetime", "timedelta"):
+        is_duration = distinct.dtype.kind == "m" or distinct.inferred_type == "timedelta"
+        listed: Any = distinct.tolist()
+        found = as_order(
+            pd.Series(pd.to_timedelta(listed) if is_duration else pd.to_datetime(listed, utc=True))
+        )
+    elif len(distinct) and hasattr(distinct[0], "calendar"):
+        found = Numbers(np.array([each.toordinal(fractional=True) for each in distinct]))
+    elif (found := numbers(pd.Series(distinct))).unreadable is not None:
+        dates = pd.to_datetime(distinct.astype(str), format="ISO8601", errors="coerce", utc=True)
+        if not (dates.isna() & found.unreadable).any():
+            found = as_order(pd.Series(dates))
+        elif getattr(values.dtype, "ordered", False):
+            found = Numbers(np.arange(len(distinct), dtype=float))
+    unreadable = None if found.unreadable is None else np.append(found.unreadable, False)[codes]
+    return Numbers(np.append(found.values, np.nan)[codes], unreadable)

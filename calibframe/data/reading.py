@@ -6,19 +6,17 @@ from functools import reduce
 
 import numpy as np
 
-from calibframe.data.audit import Audit
+from calibframe.data.audit import Audit, read_numbers
 from calibframe.data.columns import Column, in_days, numbers
 from calibframe.data.habits import signs_of_blanks, signs_of_frequencies
-from calibframe.data.labels import combine, encode, key_hashes, label_hashes
 from calibframe.data.outcomes import is_labelled, read_outcomes
 from calibframe.data.roles import Roles
-from calibframe.engine.arrays import Array, Fields, around, take
-from calibframe.study.schedule import Study, pred_column, sort_into_runs
+from calibframe.data.sampling import read_sampling, stratum_sizes
+from calibframe.engine.arrays import Array, Fields, around, logit, take
+from calibframe.study.schedule import Study, own_column, sort_into_runs
 
 # Twice the spacing of 32-bit floats at 1.
 _ROUNDING = 2.5e-7
-# What pandas reads for 0 in a SAS transport file.
-_XPORT_ZERO = 16.0**-65
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class Reading:
     left_out: Array
     n_missing: Array
     is_blank: Array
+    stratum_sizes: Array | None
 
     def study(
         self, roles: Roles, codes: Array, n_groups: int, counted: Array
@@ -45,7 +44,7 @@ class Reading:
         own = codes if self.source is None else codes[self.source]
         cases, runs, examples = sort_into_runs(self.cases, own, n_groups)
         rows = examples if self.source is None else self.source[examples]
-        return Study(roles.design, cases, runs, missing), rows
+        return Study(roles.design, cases, runs, missing, None, self.stratum_sizes), rows
 
 
 def _any(*masks: Array | None) -> Array | None:
@@ -57,17 +56,6 @@ def _gaps(values: Array) -> Array | None:
     return (
         np.isnan(values) if values.dtype.kind == "f" and np.isnan(values.min(initial=0)) else None
     )
-
-
-def read_numbers(column: Column, role: str, name: Hashable, audit: Audit) -> Array:
-    parsed = numbers(column)
-    if parsed.unreadable is not None:
-        audit.note("text", role, name, parsed.unreadable, column)
-    values = parsed.values
-    if values.dtype == float and not values.min(initial=1) > _XPORT_ZERO:
-        is_zero = values == _XPORT_ZERO
-        return np.where(is_zero, 0, values) if is_zero.any() else values
-    return values
 
 
 def read_predictions(column: Column, name: Hashable, audit: Audit) -> tuple[Array, Array | None]:
@@ -125,6 +113,7 @@ def read_cases(columns: Mapping[Hashable, Column], roles: Roles, portable: bool 
         np.append(present[inner.left_out], np.flatnonzero(absent)),
         np.pad(inner.n_missing, padding),
         np.pad(inner.is_blank, padding, constant_values=True),
+        inner.stratum_sizes,
     )
 
 
@@ -135,7 +124,6 @@ def _read_present(
     arrays: dict[str, Array],
     audit: Audit,
 ) -> Reading:
-    n_rows = len(columns[roles.outcome])
     read = [read_predictions(columns[name], name, audit) for name in roles.pred]
     is_counted = roles.trials is not None and not is_labelled(columns[roles.outcome], roles)
     if is_counted:
@@ -155,21 +143,25 @@ def _read_present(
         )
         if name is not None
     ]
-    if roles.cluster:
-        parts = [encode(columns[name], name, is_cluster=True) for name in roles.cluster]
-        design_gaps += [
-            ("cluster", name, part.is_missing)
-            for name, part in zip(roles.cluster, parts, strict=True)
-        ]
-        arrays["cluster"] = (
-            _portable_clusters(columns, roles) if portable else combine(parts, n_rows).values
-        )
+    sizes = None
+    design_gaps += read_sampling(columns, roles, portable, arrays, audit)
+    if roles.stratum_sizes is not None:
+        sizes = np.append(roles.stratum_sizes.to_numpy(), 1)
+    elif roles.strata and not portable:
+        sizes = stratum_sizes(arrays)
+    if roles.design.censored_by_risk and len(read) > 1:
+        # Separate strata would bias the differences between models, so they share theirs: by the
+        # mean log-odds, and by how the first models depart from it.
+        scores = [logit(p.astype(float).clip(1e-12, 1 - 1e-12)) for p, _ in read]
+        arrays["risk"] = np.mean(scores, 0)
+        for model, score in enumerate(scores[:-1][:2]):
+            arrays[f"censoring:model {model}"] = np.round(score - arrays["risk"], 9)
 
     missing = _any(*measured_gaps)
     for role, name, gaps in design_gaps:
         if gaps is not None:
             audit.note("missing", role, name, gaps if missing is None else gaps & ~missing, gaps)
-    cases, source = arrays | {pred_column(model): p for model, (p, _) in enumerate(read)}, None
+    cases, source = arrays | {own_column("p", model): p for model, (p, _) in enumerate(read)}, None
     left_out = np.empty(0, dtype=np.intp) if missing is None else np.flatnonzero(missing)
     is_blank, hidden = np.ones(len(left_out), dtype=bool), np.ones(len(left_out))
     if missing is not None and len(left_out):
@@ -182,7 +174,7 @@ def _read_present(
     if is_counted:
         cases, rows = _by_class(cases)
         source = rows if source is None else source[rows]
-    return Reading(cases, audit, source, left_out, hidden, is_blank)
+    return Reading(cases, audit, source, left_out, hidden, is_blank, sizes)
 
 
 def _read_outcome(
@@ -200,15 +192,18 @@ def _read_outcome(
         ended = ended | outcomes.is_competing
     if roles.time is not None:
         time = _read_time(columns[roles.time], roles, audit)
-        # A time that misses the horizon by rounding alone equals it.
-        low, high = around(
-            np.float64(roles.follow_up), time.dtype if time.dtype.kind == "f" else float
-        )
-        arrays["y"], early, no_time = outcomes.is_event & (time <= high), time < low, _gaps(time)
-        arrays["lost"], arrays["time"] = (
-            early & ~ended,
-            np.where(early, time.astype(float, copy=False), np.inf),
-        )
+        no_time, precision = _gaps(time), time.dtype if time.dtype.kind == "f" else float
+        del arrays["y"]
+        for model, horizon in enumerate(roles.follow_ups):
+            # A time that misses the horizon by rounding alone equals it.
+            low, high = around(np.float64(horizon), precision)
+            early = time < low
+            own = {
+                "y": outcomes.is_event & (time <= high),
+                "lost": early & ~ended,
+                "time": np.where(early, time.astype(float, copy=False), np.inf),
+            }
+            arrays |= {own_column(k, model) if roles.has_horizons else k: v for k, v in own.items()}
     if outcomes.is_missing is not None or no_time is not None:
         audit.evidence.update(signs_of_blanks(ended, outcomes.is_missing, no_time, no_pred))
     return [outcomes.is_missing, *[no_time] * (roles.time is not None)]
@@ -224,14 +219,16 @@ def _read_time(column: Column, roles: Roles, audit: Audit) -> Array:
     return time
 
 
-def _portable_clusters(columns: Mapping[Hashable, Column], roles: Roles) -> Array:
-    if len(roles.cluster) == 1:
-        return label_hashes(columns[roles.cluster[0]])
-    return label_hashes(key_hashes({name: columns[name] for name in roles.cluster}))
-
-
 def _by_class(cases: Fields) -> tuple[Fields, Array]:
     """Split each aggregated row into its events and its non-events."""
     counts = np.column_stack([cases["y"], cases["count"] - cases["y"]]).ravel()
     kept = np.flatnonzero(counts > 0)
     return take(cases, kept // 2) | {"y": kept % 2 == 0, "count": counts[kept]}, kept // 2
+
+
+def read_reference(column: Column) -> Array:
+    """Predictions that others are measured against."""
+    audit = Audit()
+    p, _ = read_predictions(column, getattr(column, "name", "reference"), audit)
+    audit.enforce_values()
+    return p.astype(float, copy=False)

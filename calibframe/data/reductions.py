@@ -11,11 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from calibframe.aliases import own_name
-from calibframe.data.audit import Audit
+from calibframe.data.audit import Audit, read_numbers
 from calibframe.data.columns import check_names, named_columns
 from calibframe.data.labels import Codes, combine, encode
 from calibframe.data.pandas.frames import status_names
-from calibframe.data.reading import read_numbers
 from calibframe.data.results import on_frame
 from calibframe.data.roles import MODEL
 from calibframe.data.xarray import labelled
@@ -34,6 +33,8 @@ class Reduction:
     outputs: tuple[str, ...]
     #: Takes the rows of each family, its item, and the input columns.
     compute: Callable[[Groups, Array, Fields], Fields]
+    #: If given, the outputs have a last axis of these points, which takes the item's place.
+    at: Array | None = None
 
     def of(self, result: Any, wanted: list[Any] | None, keys: Sequence[Hashable] | None) -> Any:
         """``wanted`` picks items. A frame's ``keys`` are by default all but its result columns."""
@@ -42,7 +43,7 @@ class Reduction:
         return on_frame(partial(self._of_frame, wanted=wanted, keys=keys), result)
 
     def _keys(self, names: Iterable[Hashable]) -> list[Hashable]:
-        taken = {*RESULT_COLUMNS[self.item], *self.over} - {"reference"}
+        taken = {*RESULT_COLUMNS[self.item], *self.inputs, *self.over} - {"reference"}
         return [name for name in names if name not in taken]
 
     def _of_frame(self, table: pd.DataFrame, wanted: Any, keys: Any) -> pd.DataFrame:
@@ -72,6 +73,10 @@ class Reduction:
         labels = {name: table[name].array.take(order[families.starts]) for name in (*keys, item)}
         columns = {name: _numbers(table[name], name)[order] for name in self.inputs}
         fields = self.compute(families, np.asarray(labels[item]), columns)
+        if self.at is not None:
+            labels = {name: labels[name].repeat(len(self.at)) for name in keys}
+            labels["at"] = np.tile(self.at, len(families))
+            fields = {name: fields[name].ravel() for name in self.outputs}
         return pd.DataFrame(
             {**labels, **fields, "status": status_names(fields["status"])}, copy=False
         )
@@ -86,13 +91,18 @@ class Reduction:
             check_choice("terms", each, np.atleast_1d(result[item]).tolist())
         result = result.sel({item: wanted}) if wanted and item in result.dims else result
 
+        points = {} if self.at is None else {"at": len(self.at)}
+
         def compute(items: Array, *given: Array) -> tuple[Array, ...]:
             arrays = np.broadcast_arrays(*given)
             shape, size = arrays[0].shape[: -len(over)], math.prod(arrays[0].shape[-len(over) :])
             columns = {name: each.ravel() for name, each in zip(self.inputs, arrays, strict=True)}
             families = Groups.equal(math.prod(shape), size)
             fields = self.compute(families, np.broadcast_to(items, shape).ravel(), columns)
-            return tuple(fields[name].reshape(shape) for name in self.outputs)
+            return tuple(
+                fields[name].reshape((*shape, *points.values())).astype(dtype_of(name))
+                for name in self.outputs
+            )
 
         inputs = [result[name].variable for name in self.inputs]
         outputs = xr.apply_ufunc(
@@ -103,14 +113,15 @@ class Reduction:
                 for each in inputs
             ),
             input_core_dims=[[], *[over] * len(inputs)],
-            output_core_dims=[[]] * len(self.outputs),
+            output_core_dims=[list(points)] * len(self.outputs),
+            dask_gufunc_kwargs={"output_sizes": points},
             dask="parallelized",
             output_dtypes=[dtype_of(name) for name in self.outputs],
             keep_attrs=False,
         )
         dims = [dim for dim in inputs[0].dims if dim not in over]
         variables = {
-            name: x.transpose(*dims) for name, x in zip(self.outputs, outputs, strict=True)
+            name: x.transpose(*dims, *points) for name, x in zip(self.outputs, outputs, strict=True)
         }
         variables["status"].attrs = labelled.STATUS_ATTRS
         found = xr.Dataset(variables, result.drop_dims(over).coords)
@@ -119,6 +130,8 @@ class Reduction:
             found["n_excluded"] = found["n_excluded"].variable - (~present).sum(over)
             found = found.assign_coords({labelled.PRESENT: present.any(over)})
         plan = labelled.frame_plan(result)
+        if self.at is not None:
+            found, item = found.isel({item: 0}, drop=True).assign_coords(at=self.at), "at"
         columns = [*self._keys(plan["columns"]), item, *self.outputs]
         return labelled.with_plan(found, columns, plan["sorted"], None)
 
@@ -136,6 +149,8 @@ def _numbers(column: "pd.Series[Any]", name: str) -> Array:
         codes, words = pd.factorize(column, use_na_sentinel=False)
         known = {word: code for code, word in enumerate(Status.NAMES)}
         return np.array([known.get(str(each).strip().lower(), -1) for each in words], int)[codes]
+    if column.dtype.kind in "if" and isinstance(column.dtype, np.dtype):
+        return column.to_numpy(float)
     audit = Audit()
     values = read_numbers(column, "table", name, audit).astype(float)
     audit.enforce_values()

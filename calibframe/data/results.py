@@ -12,7 +12,7 @@ from calibframe.data.roles import MODEL
 from calibframe.data.source import check_container, template
 from calibframe.data.xarray import labelled
 from calibframe.engine.arrays import Array
-from calibframe.errors import CalibrationError, check_choice
+from calibframe.errors import check_choice
 
 
 def as_frame(result: Any) -> pd.DataFrame:
@@ -82,23 +82,20 @@ def _adjust_frame(
     return table.assign(p_value=adjusted, p_unadjusted=raw)
 
 
-def unless_clusters_shared(result: Any, apart: Any, merged: Any, message: str) -> Any:
-    """The result, or an error if merging groups leaves fewer clusters. Lazy input stays lazy."""
+def once_checked(result: Any, check: Callable[..., None], *scalars: Any) -> Any:
+    """The result, if a check on some numbers from other results passes. Lazy input stays lazy."""
 
-    def check(value: Any, n_apart: Any, n_merged: Any) -> Any:
-        if n_apart > n_merged:
-            raise CalibrationError(message)
+    def passed(value: Any, *numbers: Any) -> Any:
+        check(*numbers)
         return value
 
-    counts = apart["n_clusters"].sum(), merged["n_clusters"].sum()
     if not isinstance(result, xr.Dataset):
-        return on_frame(check, result, *counts)
+        return on_frame(passed, result, *scalars)
 
-    def checked(each: xr.DataArray) -> xr.Variable:
-        variables = (each.variable, *(count.variable for count in counts))
-        found: xr.Variable = xr.apply_ufunc(
-            check, *variables, dask="parallelized", output_dtypes=[each.dtype], keep_attrs=True
+    def checked(each: xr.DataArray) -> Any:
+        variables = (each.variable, *(scalar.variable for scalar in scalars))
+        return xr.apply_ufunc(
+            passed, *variables, dask="parallelized", output_dtypes=[each.dtype], keep_attrs=True
         )
-        return found
 
     return result.assign({name: checked(each) for name, each in result.data_vars.items()})

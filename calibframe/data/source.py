@@ -11,6 +11,7 @@ import xarray as xr
 from calibframe.data.roles import Roles
 from calibframe.engine.results import Job
 from calibframe.errors import CalibrationError
+from calibframe.study.design import Design
 
 
 class Source(ABC):
@@ -25,6 +26,15 @@ class Source(ABC):
 
     @abstractmethod
     def run(self, job: Job) -> Any: ...
+
+    @property
+    def in_force(self) -> Roles:
+        """The roles, with any that the container implies."""
+        return self.roles
+
+    @property
+    def design(self) -> Design:
+        return self.in_force.design
 
     @property
     def keys(self) -> tuple[Hashable, ...]:

@@ -80,7 +80,7 @@ def clipped(p: Array, clip: float | None) -> Array:
 def around(cut_offs: Any, precision: Any = float) -> tuple[Array, Array]:
     """The least and greatest numbers that equal each cut-off but for rounding in this precision."""
     given = cut_offs.astype(precision).astype(float)
-    slack = np.abs(given) * max(float(np.finfo(precision).eps), _ROUNDING)
+    slack = np.abs(np.nan_to_num(given, posinf=0)) * max(float(np.finfo(precision).eps), _ROUNDING)
     return given - slack, given + slack
 
 
@@ -98,7 +98,7 @@ def changes(values: Array) -> Array:
 def rises(ordered: Array) -> Array:
     """Mark the first of each run of sorted values that are equal but for rounding."""
     first = np.ones(len(ordered), dtype=bool)
-    np.greater(ordered[1:], ordered[:-1] * (1 + _ROUNDING), out=first[1:])
+    np.greater(ordered[1:], ordered[:-1] + np.abs(ordered[:-1]) * _ROUNDING, out=first[1:])
     return first
 
 

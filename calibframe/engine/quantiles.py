@@ -4,6 +4,7 @@ import numpy as np
 
 from calibframe.engine.arrays import Array
 from calibframe.engine.groups import Groups
+from calibframe.engine.sorting import argsort
 
 # A share that reaches a level but for rounding has reached it.
 ROUNDING = 1e-10
@@ -37,3 +38,19 @@ def interpolate(nodes: Groups, x: Array, y: Array, at: Array, ids: Array) -> Arr
     return np.where(
         (last >= first) & ~np.isnan(at), y[right] + share * (y[left] - y[right]), np.nan
     )
+
+
+def quantile_classes(
+    groups: Groups, values: Array, count: Array | None, n_classes: Array, is_sorted: bool = False
+) -> Array:
+    """Each row's class from 0, when a group is cut into so many of equal size. Ties stay whole."""
+    order = slice(None) if is_sorted else argsort(groups, values - values.min(initial=0))
+    ordered, n_inner = values[order], max(int(n_classes.max(initial=0)) - 1, 0)
+    levels = np.arange(1, n_inner + 1)[:, None] / n_classes
+    edges = quantiles(groups, ordered, None if count is None else count[order], levels)
+    ends = np.vstack([groups.search(ordered, edges, "right"), groups.ends]).clip(
+        groups.starts, groups.ends
+    )
+    sizes, classes = np.diff(np.append(0, ends.T)), np.empty(len(values), dtype=np.int32)
+    classes[order] = np.tile(np.arange(n_inner + 1, dtype=np.int32), len(groups)).repeat(sizes)
+    return classes

@@ -29,6 +29,19 @@ POOLED = (
 )
 BINS = ("left", "right", "n", "events", *RISKS, "difference", *INTERVAL, "status")
 HISTOGRAM = ("left", "right", "n", "events", "event_share", "non_event_share", "status")
+EXPECTED = ("expected_lower", "expected_upper")
+SUBGROUPS = (
+    "subgroup",
+    "n",
+    "events",
+    "observed",
+    "predicted",
+    "oe_ratio",
+    "lower",
+    "upper",
+    "p_value",
+    "status",
+)
 BAND = ("simultaneous_lower", "simultaneous_upper")
 CURVE = ("at", *RISKS, *INTERVAL, "n", "status", *BAND, "parameter")
 CUMULATIVE = ("at", "share", "estimate", *INTERVAL, "status")
@@ -37,14 +50,15 @@ NET_BENEFIT = ("estimate", *INTERVAL, "treat_all", "status")
 RESULT_COLUMNS: dict[str | None, set[str]] = {
     None: {*ESTIMATES, *RISKS},
     "term": {"reference", "term", *ESTIMATES, *POOLED, *RISKS},
-    "at": {*CURVE, *POOLED, "smoother"},
+    "at": {*CURVE, *EXPECTED, *POOLED, "smoother"},
+    "subgroup": {*SUBGROUPS},
     "share": {*CUMULATIVE},
     "threshold": {"threshold", *NET_BENEFIT},
-    "bin": {"bin", *BINS, *HISTOGRAM, "binning"},
+    "bin": {"bin", "at", *EXPECTED, *BINS, *HISTOGRAM, "binning"},
 }
 _DTYPES: dict[str, Any] = {
-    **dict.fromkeys((*COUNTS, "n_censored", "n_groups", "n_excluded"), np.int64),
-    **dict.fromkeys(("severity", "message"), object),
+    **dict.fromkeys((*COUNTS, "n_censored", "n_groups", "n_excluded", "candidates"), np.int64),
+    **dict.fromkeys(("severity", "message", "subgroup"), object),
     "status": np.int8,
 }
 
@@ -55,10 +69,11 @@ class Status:
     NAMES = (
         *("ok", "empty", "one_class", "constant_pred", "separated", "contradicted"),
         *("one_cluster", "not_converged", "no_follow_up", "too_few_groups", "too_few_subjects"),
+        "inflated_by_noise",
     )
     OK, EMPTY, ONE_CLASS, CONSTANT_PRED, SEPARATED, CONTRADICTED = np.arange(6, dtype=np.int8)
     ONE_CLUSTER, NOT_CONVERGED, NO_FOLLOW_UP, TOO_FEW_GROUPS = np.arange(6, 10, dtype=np.int8)
-    TOO_FEW_SUBJECTS = np.int8(10)
+    TOO_FEW_SUBJECTS, INFLATED_BY_NOISE = np.arange(10, 12, dtype=np.int8)
 
 
 def flag(status: Array, *problems: tuple[Any, Any]) -> Array:

@@ -60,6 +60,6 @@ def argsort(groups: Groups, values: Array, last: Array | None = None) -> Array:
 def distinct_first(points: Array) -> Array:
     """Sort each column of points and drop its repeats, padding its tail with NaN."""
     points.sort(axis=0)
-    points[1:][points[1:] - points[:-1] <= 1e-12 * points[1:]] = np.nan
+    points[1:][points[1:] - points[:-1] <= 1e-12 * np.abs(points[1:])] = np.nan
     points.sort(axis=0)
     return points[: max(np.count_nonzero(np.isfinite(points).any(axis=1)), 1)]

@@ -1,6 +1,7 @@
 """Bins of predictions, and their event rates."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,9 @@ class Binning:
     strategy: str = "quantile"
     n_bins: int = 10
     edges: tuple[float, ...] | None = None
+    #: Along a covariate, ``"steps"`` cuts at these values; or else evenly across its range.
+    steps: tuple[float, ...] | None = None
+    unit: str = "distinct prediction"
 
     @classmethod
     def of(cls, strategy: str, n_bins: int) -> "Binning":
@@ -33,8 +37,10 @@ class Binning:
     @property
     def label(self) -> str:
         if self.strategy == "unique":
-            return "one bin per distinct prediction"
-        kind = {"uniform": "equal-width"}.get(self.strategy, self.strategy)
+            return f"one bin per {self.unit}"
+        kind = {"uniform": "equal-width", "steps": "custom" if self.steps else "equal-width"}.get(
+            self.strategy, self.strategy
+        )
         return f"{self.n_bins} {kind} bin{'s' * (self.n_bins > 1)}"
 
 
@@ -47,9 +53,9 @@ class Bins:
     left: Array
     right: Array
 
-    def by_slot(self, values: Array, empty: float) -> Array:
+    def by_slot(self, values: Array, empty: Any) -> Array:
         """Lay out a value for each bin as ``(slots, groups)``."""
-        grid = np.full((max(self.groups.longest, 1), len(self.groups)), empty)
+        grid = np.full((max(self.groups.longest, 1), len(self.groups)), empty, values.dtype)
         grid[self.groups.places, self.groups.ids] = values
         return grid
 
@@ -60,7 +66,7 @@ class Bins:
     def members(self, rows: Rows, slots: Index) -> Array:
         """Which rows of the real groups fall in each slot's bin, as 0 or 1."""
         low, high = rows.each(self._ranges[:, slots])
-        return np.asarray((rows.p >= low) & (rows.p <= high), dtype=float)
+        return np.asarray((rows.x >= low) & (rows.x <= high), dtype=float)
 
 
 def cut(sample: Sample, binning: Binning) -> Bins:
@@ -74,6 +80,15 @@ def cut(sample: Sample, binning: Binning) -> Bins:
     return Bins(Sample(pieces, sample.design, np.zeros(len(left), np.int64)), groups, left, right)
 
 
+def cut_alike(sample: Sample, bins: Bins, groups: Groups) -> Bins:
+    """Cut each repeat where ``bins`` cuts all of its group's repeats together."""
+    rows, (index, own) = sample.rows.ranked, bins.groups.rows_of(groups.ids)
+    ends = rows.groups.search(rows.x, rows.around(bins.right[index])[1], "right", own.ids)
+    ends[own.ends - 1] = rows.groups.ends
+    within = Groups(np.append(0, ends))
+    return Bins(sample.of(rows.subdivide(within)), own, bins.left[index], bins.right[index])
+
+
 def cut_at(rows: Rows, edges: Array) -> Rows:
     """Subdivide ranked rows into right-closed bins at inner edges ``(edges, groups or 1)``."""
     return rows.subdivide(Groups(np.append(0, np.vstack([rows.up_to(edges), rows.groups.ends]).T)))
@@ -81,19 +96,33 @@ def cut_at(rows: Rows, edges: Array) -> Rows:
 
 def _following_the_data(rows: Rows, binning: Binning) -> tuple[Groups, Groups, Array, Array]:
     """The rows of each bin, the bins of each group, and their edges."""
-    groups, first = rows.groups, rises(rows.p)
+    groups, x, first = rows.groups, rows.x, rises(rows.x)
     first[groups.starts[groups.sizes > 0]] = True
-    many = groups.sum(first) > (binning.n_bins if binning.strategy == "quantile" else len(rows))
+    known = np.isfinite(x) if rows.along is not None else np.array(True)
+    many = groups.sum(first & known) > (
+        binning.n_bins if binning.strategy == "quantile" else len(rows)
+    )
+    if binning.strategy == "steps":
+        many = groups.sizes > 0
     if many.any():
-        edges = rows.quantiles(np.arange(1, binning.n_bins) / binning.n_bins)
-        ends = groups.search(rows.p, around(edges)[1], "right")
-        first = np.zeros(len(rows), bool) if many.all() else first & groups.spread(~many)
+        levels = np.arange(1, binning.n_bins) / binning.n_bins
+        finite = rows if known.all() else rows.only(known)
+        edges, (low, high) = finite.quantiles(levels), finite.range
+        if binning.strategy == "steps":
+            edges = (
+                low + (high - low) * levels[:, None]
+                if binning.steps is None
+                else np.array(binning.steps)[:, None]
+            )
+        ends = groups.search(x, around(edges)[1], "right")
+        first &= groups.spread(~many) | ~known
         first[ends[many & (ends < groups.ends)]] = True
     within = groups.runs(first)
     filled = groups.nesting(within)
     # A quantile bin after the first starts where the one before it ends.
     shares_edge = filled.spread(many) & (within.starts > filled.spread(groups.starts))
-    left, right = rows.p[within.starts - shares_edge], rows.p[within.ends - 1]
+    shares_edge &= np.isfinite(x[within.starts]) & (binning.strategy == "quantile")
+    left, right = x[within.starts - shares_edge], x[within.ends - 1]
     # A group with no rows keeps one empty bin, so that it does not vanish.
     if len(empty := np.flatnonzero(filled.sizes == 0)):
         places = filled.starts[empty]
@@ -105,9 +134,9 @@ def _following_the_data(rows: Rows, binning: Binning) -> tuple[Groups, Groups, A
 
 def bin_rates(sample: Sample, bins: Bins, interval: str = "wilson") -> Fields:
     """Inference for each bin's event rate."""
-    if not sample.design.censored or bins.groups.longest > _MOST_CORRECTED_BINS:
+    if not sample.design.estimates_weights or bins.groups.longest > _MOST_CORRECTED_BINS:
         return event_rate(bins.sample, interval).fields()
-    # Every subject of the group affects the censoring weights, so a bin cannot stand alone.
+    # Every subject of the group affects the weights, so a bin cannot stand alone.
     whole = merged(sample.ranked, bins.sample.rows.groups.starts)
 
     def rates(slots: Array) -> Fields:

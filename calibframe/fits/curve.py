@@ -9,9 +9,13 @@ from calibframe.engine.arrays import Array, Fields
 from calibframe.engine.groups import Groups
 from calibframe.engine.quantiles import interpolate
 from calibframe.engine.sorting import distinct_first
+from calibframe.engine.threads import in_batches
+from calibframe.inference.proportions import calibrated_range
 from calibframe.study.sample import Sample
 
 GRID_POINTS = 100
+#: Where the predictions are kept while a covariate stands in for them.
+PREDICTION = "prediction:0"
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ class Curve(ABC):
     def gap(self, at: Array, ids: Array) -> Array:
         """Observed minus predicted risk at any points; ``ids`` gives the group of each."""
 
+    def calibrated(self, at: Array) -> Fields:
+        """Along a covariate: the same smooth of the predictions, and a calibrated model's range."""
+        raise NotImplementedError
+
     def radius(self, at: Array) -> Array:
         """The distance within which a subject counts as near a point."""
         return np.asarray((self.highest - self.lowest) / 20)
@@ -68,6 +76,18 @@ class LocalCurve(Curve):
 
     @abstractmethod
     def _gap_at(self, at: Array) -> Array: ...
+
+    @abstractmethod
+    def _kernel_at(self, at: Array) -> Array:
+        """Each row's share in the value at each point."""
+
+    def calibrated(self, at: Array) -> Fields:
+        def compute(points: Array) -> Fields:
+            return calibrated_range(
+                self.sample, self._kernel_at(points), self.rows.more[PREDICTION]
+            )
+
+        return in_batches(compute, at, len(self.rows))
 
     def gap(self, at: Array, ids: Array) -> Array:
         groups, p = self.rows.groups, self.rows.p

@@ -48,6 +48,9 @@ class KernelCurve(LocalCurve):
 
         return in_batches(compute, at, len(self._cells.rows))
 
+    def _kernel_at(self, at: Array) -> Array:
+        return self._weights(at)[0]
+
     def _gap_at(self, at: Array) -> Array:
         def compute(points: Array) -> Fields:
             rows, (kernel, predicted) = self._cells.rows, self._weights(points)

@@ -4,7 +4,8 @@ Cox (1958), Biometrika 45, 562-565.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,33 @@ class Fit:
             return Equation(rows, [rows.with_censoring(each) for each in score], information)
 
         return Influence(self.sample, equation, contrasts, "likelihood", pieces=self.pieces)
+
+
+@dataclass(frozen=True)
+class CalibratedFit(Fit):
+    """The same model fitted to the predictions, with the variance that outcomes add to them."""
+
+    #: The coefficients of the fit to the outcomes.
+    observed: Array
+
+    @classmethod
+    def beside(cls, fit: Fit, p: Array) -> "CalibratedFit":
+        model = replace(fit.pieces.whole[1], y=p)
+        found = Fit.of(fit.sample, lambda _: model, np.nan_to_num(fit.theta), fit.status)
+        return cls(found.sample, found.pieces, found.theta, found.status, fit.theta)
+
+    def influence(self, contrasts: Sequence[Array] = (ITSELF,)) -> Influence:
+        is_textbook = self.sample.design.is_textbook
+
+        def equation(piece: tuple[Rows, LogisticModel]) -> Equation:
+            (rows, model), p = piece, piece[1].y
+            gap = model.fitted(self.observed) - model.fitted(self.theta)
+            residual = np.sqrt(p * (1 - p)) if is_textbook else rows.y - p - gap
+            score = [rows.score(residual * x) for x in (1, *model.columns)]
+            return Equation(rows, score, model.by_row(self.theta)[1])
+
+        kind: Any = "scores" if is_textbook else "likelihood"
+        return Influence(self.sample, equation, contrasts, kind, pieces=self.pieces)
 
 
 def _unclipped(sample: Sample, count: str) -> Array:

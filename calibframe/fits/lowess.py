@@ -70,6 +70,9 @@ class LowessCurve(LocalCurve):
         value = total(weight * rows.y) / mass - slope * mean
         return value, slope, offset, weight, tricube * (1 - centred * rows.each(mean * precision))
 
+    def _kernel_at(self, at: Array) -> Array:
+        return self._line(np.stack([at, self.radius(at)], axis=1))[-1]
+
     def _gap_at(self, at: Array) -> Array:
         points, size = np.stack([at, self.radius(at)], axis=1), len(self._cells.rows)
         value = in_batches(lambda some: {"value": self._line(some)[0]}, points, size)["value"]

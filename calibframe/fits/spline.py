@@ -9,11 +9,11 @@ import numpy as np
 from calibframe.engine.arrays import Array, Fields, clipped, expit, logit, overwrite
 from calibframe.engine.linalg import dot
 from calibframe.engine.newton import LogisticModel
-from calibframe.engine.results import BAND, INTERVAL, Status, flag
+from calibframe.engine.results import BAND, EXPECTED, INTERVAL, Status, flag
 from calibframe.fits.band import bands
 from calibframe.fits.basis import basis, nonlinear_terms
-from calibframe.fits.curve import GRID_POINTS, Curve, Smoother
-from calibframe.fits.logistic import Fit, Standardized, is_interior
+from calibframe.fits.curve import GRID_POINTS, PREDICTION, Curve, Smoother
+from calibframe.fits.logistic import CalibratedFit, Fit, Standardized, is_interior
 from calibframe.inference.proportions import local_rates
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
@@ -125,12 +125,31 @@ class SplineCurve(Curve):
             fitted = np.where(at == end, np.nan_to_num(rate, nan=end)[ids], fitted)
         return np.asarray(fitted - at)
 
+    def calibrated(self, at: Array) -> Fields:
+        batches = [
+            dataclasses.replace(
+                x, fit=CalibratedFit.beside(x.fit, x.fit.sample.rows.more[PREDICTION])
+            )
+            for x in self.batches
+        ]
+        found = self._fields(at, batches)
+        return dict(
+            zip(
+                ("predicted", *EXPECTED),
+                (found[x] for x in ("observed", "lower", "upper")),
+                strict=True,
+            )
+        )
+
     def fields(self, at: Array) -> Fields:
+        return self._fields(at, self.batches)
+
+    def _fields(self, at: Array, batches: list[Batch]) -> Fields:
         names = ("observed", *INTERVAL, *BAND)
         values = np.full((len(names), *at.shape), np.nan)
         status = self._fit_status[None].repeat(len(at), axis=0)
         x = self._standardized(np.concatenate([at, self._ends]), slice(None))
-        for batch in self.batches:
+        for batch in batches:
             own, fitted = x[:, batch.chosen], batch.fit.status == Status.OK
             band = bands(batch.fit, batch.knots, own[:-2], own[-2:])
             found = np.array([band[name] for name in names])

@@ -9,7 +9,8 @@ import scipy
 
 from calibframe.engine.arrays import Array, Fields, expit, logit
 from calibframe.engine.results import flag, where_ok
-from calibframe.inference.variance import Influence
+from calibframe.inference.quadratic import Quadratic
+from calibframe.inference.variance import Influence, critical_value
 from calibframe.study.design import Design
 
 
@@ -42,16 +43,18 @@ class Estimate:
     ideal: float | None = None
     #: Gives the fields in place of ``wald``, where that would fail.
     interval: Callable[["Estimate"], Fields] | None = None
+    #: In place of an influence, for a sum of squares.
+    form: Quadratic | None = None
 
     @property
     def se(self) -> Array:
         assert self.influence is not None
-        return np.asarray(np.sqrt(self.influence.variance.covariance[self.index, self.index]))
+        return np.asarray(self.influence.widest[0][self.index])
 
     @property
     def dof(self) -> Array:
         assert self.influence is not None
-        return np.asarray(self.influence.variance.dof[self.index])
+        return np.asarray(self.influence.widest[1][self.index])
 
     def fields(self) -> Fields:
         """``estimate``, ``se``, ``lower``, ``upper``, ``p_value``, ``dof`` and ``status``."""
@@ -72,14 +75,6 @@ class Estimate:
             return fields | moved | {"se": factor * fields["se"]}
 
         return replace(self, value=shift + factor * self.value, interval=interval)
-
-
-def critical_value(confidence: float, dof: Any = np.inf) -> Array:
-    """The two-sided t quantile; the normal one for infinite degrees of freedom."""
-    level = (1 + confidence) / 2
-    if np.all(dof == np.inf):
-        return np.full(np.shape(dof), scipy.special.ndtri(level))
-    return np.asarray(scipy.special.stdtrit(dof, level))
 
 
 def two_sided_p(statistic: Array, dof: Any = np.inf) -> Array:

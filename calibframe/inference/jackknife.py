@@ -12,7 +12,7 @@ import numpy as np
 from calibframe.engine.arrays import Array, Fields, matrix_product, times
 from calibframe.engine.linalg import Matrix, Solver, Vector, dense, dot, multiply, pairs
 from calibframe.engine.threads import Pieces, add_up
-from calibframe.study.design import Units
+from calibframe.study.units import Units
 
 
 def leave_one_out(units: Units, H: Matrix, c: Vector) -> Vector:
@@ -22,13 +22,10 @@ def leave_one_out(units: Units, H: Matrix, c: Vector) -> Vector:
     return without.solve([each if each.shape[-1] == 1 else units.groups.spread(each) for each in c])
 
 
-def jackknife(
-    pieces: Pieces[Units], G: Array, H: Matrix, M: Array, c: Vector
-) -> tuple[Array, Array]:
-    """The covariance (G - 1)/G sum d_g d_g' of the contrasts, and their degrees of freedom."""
+def jackknife(pieces: Pieces[Units], H: Matrix, M: Array, c: Vector) -> tuple[Array, Array]:
+    """sum d_g d_g', which times (G - 1)/G is the contrasts' covariance; and their dof."""
     sums = pieces.total(lambda units: add_up([_sums(x, H, c) for x in units.batches(len(c[0]))]))
-    dof = np.minimum(np.fmax(_satterthwaite(sums, H, M), 1), G - 1)
-    return (G - 1) / G * sums["d d'"], dof
+    return sums["d d'"], _satterthwaite(sums, H, M)
 
 
 def _sums(units: Units, H: Matrix, c: Vector) -> Fields:

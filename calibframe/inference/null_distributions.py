@@ -1,5 +1,7 @@
 """How large sums of residuals get by chance: under sign flips, and along a random walk."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -7,7 +9,8 @@ import scipy
 
 from calibframe.engine.arrays import Array, matrix_product
 from calibframe.engine.linalg import dot, pairs
-from calibframe.study.design import Units
+from calibframe.study.design import Design
+from calibframe.study.units import Units
 
 _DRAWS = 1999
 _MOST_FLIPPED = 256
@@ -15,18 +18,52 @@ _MOST_FLIPPED = 256
 OVERSHOOT = 0.5826
 
 
-def flipped_chi_square(units: Units) -> tuple[Array, Array]:
+@dataclass(frozen=True)
+class Scores:
+    """Totals of several kinds of score, and the units' parts in them."""
+
+    design: Design
+    #: As ``(kinds, groups)``.
+    totals: Array
+    #: For each of the design's ways; centred, if the sampling fixed some totals.
+    ways: list[Units]
+    #: The degrees of freedom of a covariance from centred scores.
+    dof: Array
+
+    @property
+    def sums(self) -> list[list[tuple[int, Units]]]:
+        """The ways, with their signs, that make each covariance. The largest p-value counts."""
+        single = [[(1, each)] for each in self.ways[:2]]
+        return single + [list(zip((1, 1, -1), self.ways, strict=False))] * (len(self.ways) > 1)
+
+
+def chi_square(scores: Scores) -> tuple[Array, Array, Array]:
     """|sum U_g|^2 as a chi-square with the mean and variance that it has if signs are flipped.
 
-    Gives the scaled statistic, and dof = (sum |U_g|^2)^2 / sum over g != h of (U_g' U_h)^2.
+    Gives the scaled statistic, dof = (sum |U_g|^2)^2 / sum over g != h of (U_g' U_h)^2, and the
+    p-value. Centred scores cannot be flipped, and get Rao and Scott's (1984) F test instead.
     """
-    U = units["U"]
-    lengths = dot(U, U)
-    mean = units.total(lengths)
-    all_pairs = sum((2 - (i == j)) * units.total(U[i] * U[j]) ** 2 for i, j in pairs(len(U)))
-    half_variance = all_pairs - units.total(lengths**2)
-    dof = np.where(half_variance > 1e-9 * mean**2, mean**2 / half_variance, np.nan)
-    return sum(units.total(each) ** 2 for each in U) * dof / mean, dof
+    found, k, nu = [], len(scores.totals), scores.dof
+    for ways in scores.sums:
+        V = {
+            (i, j): sum(sign * x.total(x["U"][i] * x["U"][j]) for sign, x in ways)
+            for i, j in pairs(k)
+        }
+        mean = sum(V[i, i] for i in range(k))
+        squares = sum((2 - (i == j)) * each**2 for (i, j), each in V.items())
+        if scores.design.is_balanced:
+            dof = np.clip(mean**2 * (1 + 1 / nu) / np.maximum(squares - mean**2 / nu, 1e-300), 1, k)
+        else:
+            half = squares - sum(sign * x.total(dot(x["U"], x["U"]) ** 2) for sign, x in ways)
+            dof = np.where(half > 1e-9 * mean**2, mean**2 / half, np.nan)
+        ratio = (scores.totals**2).sum(axis=0) / mean
+        if scores.design.is_balanced:
+            found.append([ratio * dof, dof, scipy.special.fdtrc(dof, dof * nu, ratio)])
+        else:
+            found.append([ratio * dof, dof, scipy.special.chdtrc(dof, ratio * dof)])
+    best = np.nan_to_num(np.array(found)[:, 2], nan=-1).argmax(axis=0)
+    statistic, dof, p_value = np.choose(best, np.array(found))
+    return statistic, dof, p_value
 
 
 def brownian_tail(level: Array) -> Array:
@@ -59,14 +96,33 @@ def maxima(loadings: Array, signs: bool = False) -> Array:
     return np.asarray(paths.swapaxes(0, 1).reshape(len(loadings), -1).max(axis=0)[:_DRAWS])
 
 
-def flipped_maxima(units: Units, group: int, are_clusters: bool) -> Array:
+def flipped_maxima(scores: Scores, group: int) -> Iterator[Array]:
     """The same under sign flips of few clusters; else for normal paths with that covariance."""
-    own = slice(units.groups.starts[group], units.groups.ends[group])
-    U = np.array([each[own] for each in units["U"]])
-    if are_clusters and units.count is None and U.shape[1] <= _MOST_FLIPPED:
-        # Ordered by value, so that the result does not depend on the clusters' names.
-        return maxima(U[:, np.argsort(np.sqrt(np.arange(2, len(U) + 2)) @ U)], signs=True)
-    covariance = matrix_product(U if units.count is None else U * units.count[own], U.T)
-    # Tied cut-offs make it singular.
-    ridge = (1e-9 * covariance.diagonal().max() + 1e-300) * np.eye(len(U))
-    return maxima(np.linalg.cholesky(covariance + ridge))
+    design = scores.design
+    for ways in scores.sums:
+        covariance = np.zeros((len(scores.totals),) * 2)
+        for sign, units in ways:
+            own = slice(units.groups.starts[group], units.groups.ends[group])
+            U = np.array([each[own] for each in units["U"]])
+            covariance += sign * matrix_product(
+                U if units.count is None else U * units.count[own], U.T
+            )
+        if (
+            design.by_cluster
+            and not design.is_balanced
+            and len(ways) == 1
+            and U.shape[1] <= _MOST_FLIPPED
+        ):
+            # Ordered by value, so that the result does not depend on the clusters' names.
+            yield maxima(U[:, np.argsort(np.sqrt(np.arange(2, len(U) + 2)) @ U)], signs=True)
+            continue
+        # The symmetric root exists also where tied cut-offs make the covariance singular.
+        values, vectors = np.linalg.eigh(covariance)
+        found = maxima(
+            vectors * np.sqrt(np.where(values > 1e-12 * values[-1], values, 0)) @ vectors.T
+        )
+        if design.is_balanced:
+            # The covariance is itself uncertain, as in a t test.
+            nu = scores.dof[group]
+            found *= np.sqrt(nu / scipy.special.chdtri(nu, (np.arange(_DRAWS) + 0.5) / _DRAWS))
+        yield found

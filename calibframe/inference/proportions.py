@@ -10,8 +10,9 @@ import scipy
 
 from calibframe.engine.arrays import Array, Fields, times
 from calibframe.engine.results import Status, flag, where_ok
-from calibframe.inference.intervals import Estimate, critical_value
-from calibframe.inference.variance import Equation, Influence
+from calibframe.inference.intervals import Estimate
+from calibframe.inference.variance import FEW_EVENTS, FEW_UNITS, Equation, Influence, critical_value
+from calibframe.study.design import Design
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
 
@@ -63,12 +64,25 @@ def effective_size(
     return size * (critical_value(confidence) / critical_value(confidence, dof)) ** 2
 
 
+def most_size(design: Design, rate: Array, n: Array, events: Array, others: Array) -> Array:
+    """The largest effective size to believe, given the counts of the two classes.
+
+    That is n; but if one class was oversampled, log-odds have the variance 1/events + 1/others.
+    """
+    if not (design.is_guarded and design.weighted):
+        return n
+    return np.asarray(np.fmax(n, 1 / (rate * (1 - rate) * (1 / events + 1 / others))))
+
+
 def _rate_fields(estimate: Estimate, kish: Array, n: Array, method: str) -> Fields:
     assert estimate.influence is not None
     design, rate = estimate.influence.sample.design, estimate.value
     size, se, dof = kish, np.sqrt(rate * (1 - rate) / kish), np.inf * np.ones(rate.shape)
     if not design.is_binomial:
         se, dof = estimate.se, estimate.dof
+        if design.is_guarded and design.censored:
+            # A few known outcomes cannot show that the censored add information.
+            n = np.where(kish < FEW_EVENTS, np.minimum(n, kish), n)
         size = effective_size(rate * (1 - rate), se, dof, kish, n, design.confidence)
     status = flag(estimate.status, (np.isnan(se), design.one_unit))
     lower, upper = binomial_interval(rate, where_ok(status, size), design.confidence, method)
@@ -91,9 +105,16 @@ def event_rate(sample: Sample, method: str = "wilson") -> Estimate:
         return Equation(rows, [score], [rows.filled(rows.outcome_weight)])
 
     def interval(estimate: Estimate) -> Fields:
-        return _rate_fields(estimate, sample.effective_n, sample.totals["n"], method)
+        design, totals = sample.design, sample.totals
+        n = most_size(design, rate, totals["n"], totals["events"], totals["non_events"])
+        if design.by_stratum:
+            n = np.where((sample.rarer < FEW_EVENTS) | (estimate.dof < FEW_UNITS), n, np.inf)
+        fields = _rate_fields(estimate, sample.effective_n, n, method)
+        if design.case_control and sample.rows.prevalence is not None:
+            fields |= {"se": 0 * fields["se"], "lower": rate, "upper": rate}
+        return fields
 
-    influence = Influence(sample, equation, model="scores")
+    influence = Influence(sample, equation, model="scores", has_floor=False)
     return Estimate(rate, sample.status, influence, interval=interval)
 
 
@@ -106,6 +127,9 @@ def local_rates(sample: Sample, kernel: Array, method: str = "wilson") -> Fields
     # Nearness, not the sampling weights, limits how many subjects a point can rest on.
     near = times(kernel, rows.count if rows.subjects is None else rows.subjects)
     n = total(near) ** 2 / total(near * kernel)
+    if sample.design.weighted:
+        counts = (total(near * x) ** 2 / total(near * kernel * x) for x in (rows.y, ~rows.y))
+        n = most_size(sample.design, rate, n, *counts)
 
     def equation(rows: Rows) -> Equation:
         return Equation(
@@ -113,7 +137,7 @@ def local_rates(sample: Sample, kernel: Array, method: str = "wilson") -> Fields
         )
 
     status = flag(sample.status, (~(n > 0), Status.EMPTY), (mass == 0, Status.NO_FOLLOW_UP))
-    estimate = Estimate(rate, status, Influence(sample, equation, model="scores"))
+    estimate = Estimate(rate, status, Influence(sample, equation, model="scores", has_floor=False))
     return _rate_fields(estimate, mass**2 / total(squared), n, method)
 
 
@@ -122,3 +146,43 @@ def class_shares(sample: Sample, marked: Array) -> tuple[Array, Array]:
     rows, whole = sample.rows, sample.totals["outcome_weight"]
     events, others = (rows.total(marked * each) / whole for each in (rows.y, ~rows.y))
     return np.minimum(events, 1), np.minimum(others, 1)
+
+
+def design_dof(sample: Sample) -> Array:
+    """The degrees of freedom that the clusters and weights leave for a mean."""
+    return event_rate(sample.under(sample.design.resampled)).dof
+
+
+def calibrated_range(sample: Sample, kernel: Array, p: Array) -> Fields:
+    """The kernel-weighted mean of p, and the range in which a calibrated model's rate would fall.
+
+    That is a binomial range, on the size that gives the residuals' mean its variance.
+    """
+    rows, design, total = sample.rows, sample.design, sample.rows.groups.sum
+    weight = times(kernel, rows.outcome_weight)
+    squared, mass = times(weight * kernel, rows.subject_weight), total(weight)
+    predicted = (
+        total(times(kernel * p, rows.pred_weight)) / total(times(kernel, rows.pred_weight))
+    ).clip(0, 1)
+    variance, gap = total(squared * p * (1 - p)) / mass**2, total(weight * (rows.y - p)) / mass
+
+    def equation(rows: Rows) -> Equation:
+        score = rows.score(kernel * rows.y) - times(kernel * (p + rows.each(gap)), rows.pred_weight)
+        return Equation(rows, [score], [weight], [squared])
+
+    if not design.is_textbook:
+        robust = Estimate(gap, sample.status, Influence(sample, equation, model="scores"))
+        widening = critical_value(design.confidence, robust.dof) / critical_value(design.confidence)
+        is_few = (predicted * (1 - predicted)) ** 2 < FEW_EVENTS * variance
+        variance = np.maximum((robust.se * widening) ** 2, variance * is_few)
+    size, tail = predicted * (1 - predicted) / variance, (1 - design.confidence) / 2
+
+    def least(chance: Array) -> Array:
+        count = scipy.special.bdtrik(tail, size, chance) + 0.5
+        return np.where((1 - chance) ** size > tail, 0, np.minimum(count / size, chance))
+
+    return {
+        "predicted": predicted,
+        "expected_lower": np.where(variance == 0, predicted, least(predicted)),
+        "expected_upper": np.where(variance == 0, predicted, 1 - least(1 - predicted)),
+    }

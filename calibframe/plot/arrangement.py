@@ -1,7 +1,7 @@
 """Which keys become columns, rows and colours. No key is ever drawn over itself."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import pandas as pd
@@ -58,6 +58,8 @@ class Channel:
     of_row: list[str]
     #: Whether a bare label would puzzle, as a number does.
     needs_name: bool
+    #: Words to add to some levels' titles.
+    notes: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: pd.DataFrame, keys: Sequence[Hashable], order: Any = None) -> "Channel":
@@ -78,14 +80,21 @@ class Channel:
         levels = {shown(each): each for each in values}
         if MISSING in levels:
             levels[MISSING] = MISSING
-        return cls(tuple(keys), levels, labels_of(column), is_number)
+        of_row, notes = labels_of(column), {}
+        if keys[0] == MODEL and "horizon" in table:
+            notes = {
+                x: f" (horizon {h})"
+                for x, h in zip(of_row, labels_of(table["horizon"]), strict=True)
+            }
+        return cls(tuple(keys), levels, of_row, is_number, notes)
 
     @property
     def name(self) -> Hashable:
         return self.keys[0] if len(self.keys) == 1 else ", ".join(map(str, self.keys)) or None
 
     def title(self, level: str) -> str:
-        return f"{self.name} = {level}" if self.needs_name or level == MISSING else level
+        named = f"{self.name} = {level}" if self.needs_name or level == MISSING else level
+        return named + self.notes.get(level, "")
 
 
 def _level_among(levels: list[Any], wanted: Any) -> Any:

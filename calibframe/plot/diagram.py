@@ -9,6 +9,7 @@ import pandas as pd
 from calibframe.data.results import as_frame
 from calibframe.data.roles import MODEL
 from calibframe.engine.arrays import Array
+from calibframe.errors import CalibrationError
 from calibframe.plot import box, histogram
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange
 from calibframe.plot.caption import describe
@@ -65,6 +66,7 @@ def reliability(
     scale: ScaleName = "linear",
     limits: tuple[float, float] | None = None,
     confidence: float | None = None,
+    x_label: str = "Predicted risk",
     y_label: str = "Observed proportion",
     **options: Unpack[FacetOptions],
 ) -> Any:
@@ -84,6 +86,8 @@ def reliability(
     from calibframe.plot.canvas import Canvas
 
     main, tables = as_frame(table), dict[str, pd.DataFrame]()
+    if "expected_lower" in main:
+        raise CalibrationError("This table runs along a covariate: use calibframe.plot.along.")
     if "at" in main:
         main = tables["curve"] = _read_curve(main)
     else:
@@ -132,7 +136,7 @@ def reliability(
     marks_shown = ["line"] * ("curve" in tables) + ["marker"] * (
         "bins" in tables or "summary" in tables
     )
-    return canvas.finish("Predicted risk", y_label, notes, marks_shown)
+    return canvas.finish(x_label, y_label, notes, marks_shown)
 
 
 def _to_cover(tables: dict[str, pd.DataFrame], intervals: bool) -> Array:

@@ -102,11 +102,12 @@ def cumulative(
     *,
     band: bool = True,
     confidence: float | None = None,
+    along: str = "risk",
     **options: Unpack[FacetOptions],
 ) -> Any:
     """Draw a table from ``cumulative()``. The line falls where risks are too high.
 
-    ``confidence`` only labels the bands, since a table does not record its level.
+    ``confidence`` and ``along`` are only labels, since a table does not record them.
     """
     frame = read(table, ["at", "share", *ESTIMATE], "cumulative()")
     canvas, drawn = _draw_lines(frame, "share", options, band, sharey=False)
@@ -116,5 +117,5 @@ def cumulative(
         ax.margins(y=0.12)
     caption = ["The line falls where risks are too high.", _band_note(drawn, band, confidence)]
     return canvas.finish(
-        "Share of subjects, by rising risk", "Cumulative difference", caption, ["line"]
+        f"Share of subjects, by rising {along}", "Cumulative difference", caption, ["line"]
     )

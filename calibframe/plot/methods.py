@@ -11,9 +11,10 @@ from calibframe.data.results import as_frame
 from calibframe.data.roles import MODEL, Names, as_names
 from calibframe.data.rowwise import column_names
 from calibframe.data.source import Source
-from calibframe.errors import CalibrationError, as_tuple, check_choice
+from calibframe.errors import CalibrationError, as_tuple, check_choice, listing
 from calibframe.methods import BinsOption, Kernel, Smooth, Strategy, Tables, Terms
-from calibframe.plot import box, diagram, estimates, histogram, lines, scores
+from calibframe.plot import box, diagram, estimates, findings, histogram, lines, scores
+from calibframe.plot.along import along as draw_along
 from calibframe.plot.arrangement import CHANNELS, FacetOptions, arrange
 from calibframe.plot.risk_axis import ScaleName
 from calibframe.tables.estimates import COUNTING
@@ -39,10 +40,16 @@ class Plots:
         named = [
             each
             for each in named
-            if isinstance(each, Hashable) and each not in (None, "term", *keys)
+            if isinstance(each, Hashable)
+            and each not in (None, "term", *keys, *["horizon"] * self._source.roles.has_horizons)
         ]
         check_names(named, columns)
         extra = list(dict.fromkeys(named))
+        if extra and self._source.roles.prevalence is not None:
+            raise CalibrationError(
+                f"With prevalence=, each group needs its own, and {listing(extra)} would make new "
+                "groups. Name it in by= with a prevalence column, or give weights= instead."
+            )
         by = [*self._source.roles.by, *extra]
         return (self._calibration(by=by) if extra else self._calibration), keys + extra
 
@@ -63,11 +70,12 @@ class Plots:
         roles = self._source.roles
         if roles.time is None:
             return "Observed proportion"
-        return f"Observed risk by {roles.horizon_in_words}"
+        return f"Observed risk {roles.horizon_in_words}"
 
     def reliability(
         self,
         *,
+        along: Hashable = None,
         bins: BinsOption | None = 10,
         strategy: Strategy = "quantile",
         curve: Smooth | bool | None = "spline",
@@ -88,12 +96,42 @@ class Plots:
         ``None`` or ``False`` turns off ``bins``, ``curve``, the ``distribution`` or the
         ``summary`` box, which also takes a list of terms.
         The other options are those of :func:`calibframe.plot.reliability`.
+        ``along`` draws the risks against that column instead; see :func:`calibframe.plot.along`.
         """
         cal, keys = self._grouped(options)
         has_bins = bins is not None and bins is not False
         if not (has_bins or curve):
             raise CalibrationError("With neither bins= nor curve= there is nothing to draw.")
         arrange(*self._keys(cal, keys), options, most_overlaid=box.MOST_SERIES)
+        if along is not None:
+            table = as_frame(
+                cal.bins(10 if bins is None or not has_bins else bins, strategy, along=along)
+            )
+            line = None
+            # Labels, doses and periods are shown by their bins alone.
+            is_continuous = (table["left"] != table["right"])[table["left"].notna()].any()
+            if curve and (is_continuous or not has_bins):
+                line = cal.curve(
+                    "spline" if curve is True else curve, None, bandwidth, kernel, along=along
+                )
+            shown: dict[str, Any] = {
+                "intervals": intervals,
+                "caption": caption,
+                "scale": scale,
+                "limits": limits,
+            }
+            y_label = (
+                self._observed().replace("Observed r", "R").replace("Observed proportion", "Risk")
+            )
+            return draw_along(
+                table if has_bins else line,
+                curve=line,
+                confidence=self._confidence,
+                x_label=str(along),
+                y_label=y_label,
+                **shown,
+                **options,
+            )
         binned = as_frame(cal.bins(bins, strategy) if bins is not None and has_bins else cal.bins())
         smooth = numbers = None
         if summary is not None and summary is not False:
@@ -112,6 +150,7 @@ class Plots:
             scale=scale,
             limits=limits,
             confidence=self._confidence,
+            x_label=self._observed().replace("Observed", "Predicted").replace("proportion", "risk"),
             y_label=self._observed(),
             **options,
         )
@@ -200,12 +239,24 @@ class Plots:
         table = cal.net_benefit(thresholds)
         return lines.net_benefit(table, band=band, confidence=self._confidence, **options)
 
-    def cumulative(self, *, band: bool = True, **options: Unpack[FacetOptions]) -> Any:
+    def cumulative(
+        self, *, along: Hashable = None, band: bool = True, **options: Unpack[FacetOptions]
+    ) -> Any:
         """Cumulative differences, which need neither bins nor a smoother."""
         cal, keys = self._grouped(options)
         arrange(*self._keys(cal, keys), options, most_overlaid=lines.MOST_BANDS)
-        table = cal.cumulative()
-        return lines.cumulative(table, band=band, confidence=self._confidence, **options)
+        table, name = cal.cumulative(along=along), "risk" if along is None else str(along)
+        return lines.cumulative(
+            table, band=band, confidence=self._confidence, along=name, **options
+        )
+
+    def subgroups(
+        self, features: Names, depth: int = 2, alpha: float = 0.05, **options: Unpack[FacetOptions]
+    ) -> Any:
+        """The findings of :meth:`~calibframe.Calibration.subgroups`, and what it could miss."""
+        cal, _ = self._grouped(options)
+        power = cal.subgroup_power(features, depth, alpha)
+        return findings.subgroups(cal.subgroups(features, depth, alpha), power=power, **options)
 
 
 def _histogram(cal: Tables[Any], binned: Any, scale: ScaleName) -> Any:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from calibframe.data.columns import named_columns
 from calibframe.data.results import as_frame
+from calibframe.data.roles import MODEL
 from calibframe.engine.results import RESULT_COLUMNS
 from calibframe.errors import CalibrationError, listing
 from calibframe.plot.wording import labeller
@@ -41,6 +42,12 @@ def keys_of(table: pd.DataFrame, item: str | None) -> list[Hashable]:
         distinct = n_distinct(table, keys + items)
         if distinct < len(table) and n_distinct(table, [*keys, *items, name]) > distinct:
             keys.append(name)
+    if (
+        MODEL in keys
+        and "horizon" in keys
+        and n_distinct(table, [MODEL, "horizon"]) == n_distinct(table, [MODEL])
+    ):
+        keys.remove("horizon")
     if n_distinct(table, keys + items) < len(table):
         raise CalibrationError(
             f"The table repeats rows for the same {listing(keys + items)}. Add a column that "

@@ -20,6 +20,7 @@ REASONS = {
     "no_follow_up": "no follow-up to horizon",
     "too_few_groups": "too few groups",
     "too_few_subjects": "too few subjects",
+    "inflated_by_noise": "inflated by noise",
 }
 
 
@@ -53,7 +54,8 @@ def label(value: Any) -> str:
         return MISSING
     if isinstance(value, float) and float(f"{value:g}") == value:
         return f"{value:g}"
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
+    is_time = isinstance(value, pd.Timestamp | pd.Timedelta)
+    return str(value).removesuffix(" 00:00:00") if is_time else str(value)
 
 
 def labeller(values: Sequence[Any]) -> Callable[[Any], str]:

@@ -39,14 +39,16 @@ def fit(source: Source, method: str) -> Recalibration:
 
 
 def cross_fit(source: Source, fold: Hashable, method: str, name: Names, overwrite: bool) -> Any:
+    # Each repeat has its own folds, and holds the other repeats' outcomes.
     roles, data = source.roles, source.data
+    roles = roles.updated({"by": [*roles.by, *roles.repeat], "repeat": None})
     if len(folds := as_names("fold", fold)) != 1 or folds[0] in roles.by:
         raise CalibrationError(
             "fold= takes one column, which by= must not name: each fold is recalibrated from the "
             "other folds of its group."
         )
     (fold,), names = folds, new_names(data, roles.pred, name, overwrite)
-    by = [key for key in _group_keys(source) if key != fold]
+    by = [key for key in (*_group_keys(source), *source.roles.repeat) if key != fold]
     checked = check_folds(data, fold, roles.cluster, by, roles.pred[0])
     folded = source.with_roles(roles.updated({"by": [*roles.by, fold]}))
     nodes = folded.run(node_table(method, Contrast(fold, leave_out=True)))
@@ -96,7 +98,7 @@ def check_folds(
                 f"Clusters of {listing(cluster)} span several folds ({spanning.sum():,} in all): "
                 f"{listing(each if len(each) > 1 else each[0] for each in labels)}. "
                 "Their outcomes would leak into their own predictions. Assign folds by cluster; "
-                "for repeated cross-validation, add the repeat to by=."
+                "for repeated cross-validation, name the repeat in repeat=."
             )
 
     return summarize(data, names + ([] if pred is None else [pred]), placements, enforce)

@@ -18,14 +18,28 @@ def _design(roles: Roles) -> list[str]:
         said.append(f"Each row stood for {roles.trials!r} subjects.")
     if roles.weights is not None:
         said.append(f"Estimates were weighted by {roles.weights!r}; counts were not.")
-    if roles.time is not None:
-        method = "the Aalen-Johansen" if roles.competing else "one minus the Kaplan-Meier"
-        competing = f", with {listing(roles.competing)} as competing events" * bool(roles.competing)
+    if roles.prevalence is not None:
         said.append(
-            f"The outcome was the event by {roles.horizon_in_words}{competing}. Subjects "
-            "were weighted by the inverse Kaplan-Meier probability of still being followed, which "
-            f"assumes independent censoring within each group; observed risk is {method} "
-            "estimate."
+            f"Cases and controls were weighted to the prevalence {roles.prevalence!r}, and their "
+            "numbers were taken as fixed."
+        )
+    if roles.repeat:
+        said.append(f"Results for each {listing(roles.repeat)} were combined by Rubin's rules.")
+    if roles.time is not None:
+        competing = f", with {listing(roles.competing)} as competing events" * bool(roles.competing)
+        given = "".join(f" and {each!r}" for each in roles.censoring_columns)
+        strata = (
+            "each group" if roles.censoring == "overall" else f"strata of predicted risk{given}"
+        )
+        when = (
+            f"by its own horizon ({roles.horizon})"
+            if roles.has_horizons
+            else roles.horizon_in_words
+        )
+        said.append(
+            f"The outcome was the event {when} of {roles.time!r}{competing}. Subjects were "
+            "weighted by the inverse Kaplan-Meier probability of still being followed, which "
+            f"assumes independent censoring within {strata}."
         )
     said.append(
         "Predictions were not clipped."
@@ -39,18 +53,26 @@ def _design(roles: Roles) -> list[str]:
 
 
 def _variance(roles: Roles) -> str:
-    level = f"Intervals are {100 * roles.confidence:g}% confidence intervals"
-    if roles.design.estimator == "model":
-        ignored = " and so ignore the clusters" * bool(roles.cluster)
+    level, design = f"Intervals are {100 * roles.confidence:g}% confidence intervals", roles.design
+    if design.estimator == "model":
+        ignored = " and so ignore the clusters or strata" * (design.clustered or design.stratified)
         return f"{level} from model-based standard errors, which take rows as independent{ignored}."
-    units = f"clusters of {listing(roles.cluster)}" if roles.cluster else "subjects"
-    if roles.design.estimator == "sandwich":
+    keys = [x for x in (roles.cluster, roles.crossed) if x and x != (roles.serial,)]
+    ways = [f"clusters of {listing(each)}" for each in keys]
+    ways += [f"blocks of consecutive {roles.serial!r}"] * design.serial
+    units = " crossed with ".join(ways) or "subjects"
+    units += f" within strata of {listing(roles.strata)}" * design.stratified
+    if design.estimator == "sandwich":
         return (
-            f"{level} from the sandwich variance over {units}, on one degree of freedom fewer "
-            "than their number."
+            f"{level} from the sandwich variance over {units}, with the design's degrees of "
+            "freedom."
         )
+    floor = ", and no narrower than for independent subjects" * (
+        design.is_guarded and design.clustered and not design.stratified
+    )
     return (
-        f"{level} from the one-step jackknife over {units}, with Satterthwaite degrees of freedom."
+        f"{level} from the one-step jackknife over {units}, with Satterthwaite degrees of "
+        f"freedom{floor}."
     )
 
 

@@ -8,7 +8,7 @@ from calibframe.tables.estimates import COUNTING
 
 
 def _facts(source: Source) -> dict[str, str]:
-    facts = {role: repr(value) for role, value in source.roles.shown().items()}
+    facts = {role: repr(value) for role, value in source.in_force.shown().items()}
     if source.is_lazy:
         return facts | {"data": "lazy; nothing is counted until a result is computed"}
     counts = as_frame(source.run(COUNTING))

@@ -60,7 +60,7 @@ def _pooled(
 def _sections(
     cal: Tables[Any], source: Source, summary: pd.DataFrame, over: Names
 ) -> dict[str, Any]:
-    roles, keys = source.roles, source.keys
+    roles, keys = source.in_force, source.keys
     over, pooled, why_not = _pooled(cal, source, summary, over)
     is_compared = len(roles.pred) > 1
     if roles.time is not None:
@@ -69,7 +69,7 @@ def _sections(
     page: dict[str, Any] = {
         "totals": {name: f"{per_group[name].sum():,}" for name in ("n", "events", "n_missing")},
         "level": f"{100 * roles.confidence:g}%",
-        "counts": tables.counts(summary, keys, bool(roles.cluster)),
+        "counts": tables.counts(summary, keys, roles.design.clustered),
         "performance": tables.performance(summary, keys, _TERMS),
         "pooled": None if pooled is None else tables.pooled(pooled, keys),
         "not_pooled": why_not,

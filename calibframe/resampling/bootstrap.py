@@ -13,9 +13,10 @@ from calibframe.engine.groups import Groups
 from calibframe.engine.results import Status
 from calibframe.fits.bins import bin_gaps, cut, cut_at
 from calibframe.fits.smoothers import fit_curve
-from calibframe.inference.intervals import critical_value, monte_carlo_p
-from calibframe.inference.proportions import event_rate
-from calibframe.resampling.draws import Draws, Resampler, estimates_of
+from calibframe.inference.intervals import monte_carlo_p
+from calibframe.inference.proportions import design_dof
+from calibframe.inference.variance import critical_value
+from calibframe.resampling.draws import Draws, Resampler, estimates_of, two_way_draws
 from calibframe.study.sample import Sample
 from calibframe.terms.errors import gap_sizes
 from calibframe.terms.term import Assessment, Options, Term
@@ -36,11 +37,6 @@ def usable(values: Array, statuses: Array) -> tuple[Array, np.int8]:
         return values[finite], Status.OK
     commonest = np.bincount(statuses[~finite], minlength=1).argmax()
     return values[finite], np.int8(commonest or Status.NOT_CONVERGED)
-
-
-def design_dof(sample: Sample) -> Array:
-    """The degrees of freedom that the clusters and weights leave for a mean."""
-    return event_rate(sample.under(sample.design.resampled)).dof
 
 
 def standard_error(draws: Array, dof: float) -> float:
@@ -89,9 +85,10 @@ def bootstrap(on: Assessment, terms: list[Term], draws: Draws) -> list[Fields]:
             estimates = [float(each["estimate"][group]) for each in results]
             one = sample.ranked.select(np.array([group]))
             found = list(_one_group(one, terms, estimates, on.options, draws, dof[group]))
-        for result, fields in zip(results, found, strict=True):
+        for term, result, fields in zip(terms, results, found, strict=True):
             # Where every draw agrees, as with no events, the closed form says more.
             has_closed_form = fields["se"] == 0 and np.isfinite(result["upper"][group])
+            has_closed_form |= term.bias == "removed"
             if (
                 result["status"][group] in (Status.OK, sample.design.one_unit)
                 and not has_closed_form
@@ -115,14 +112,22 @@ def _one_group(
     def evaluate(drawn: Sample) -> Fields:
         return estimates_of(terms, options, drawn) | {kind: at(drawn) for kind, at in gaps.items()}
 
-    drawn = draws.of(Resampler(group.design, group.rows), evaluate, group)
-    noise = {kind: _sizes_of_change(at(group), drawn[kind]) for kind, at in gaps.items()}
+    ways = [
+        draws.of(Resampler(x, group.rows), evaluate, group) for x in group.design.resampled.ways
+    ]
+    drawn = ways[0] | {"value": two_way_draws([each["value"] for each in ways])}
+    noise = {
+        kind: [_sizes_of_change(at(group), x[kind]) for x in ways] for kind, at in gaps.items()
+    }
     for index, (term, estimate) in enumerate(zip(terms, estimates, strict=True)):
         values, status = usable(drawn["value"][index], drawn["status"][index])
         if status != Status.OK or not np.isfinite(estimate):
             yield _BLANK | {"status": status}
         else:
-            own = noise[term.needs][term.name] if term.bias == "gap" else None
+            own = None
+            if term.bias == "gap":
+                own = two_way_draws([each[term.name] for each in noise[term.needs]], True)
+                own = own[np.isfinite(own)]
             yield interval(term, estimate, values, own, dof, group.design.confidence)
 
 
@@ -151,6 +156,7 @@ def _gaps_at_fixed_places(
 
 def _sizes_of_change(original: Array, drawn: Array) -> Fields:
     """For each draw, each error measure of its gaps minus the data's."""
-    gap, mass = drawn[:, :, np.isfinite(drawn[0]).any(axis=0)]
+    gap, mass = drawn
     change = np.nan_to_num(gap - np.nan_to_num(original[0]))
-    return gap_sizes(Groups.equal(*change.T.shape), change.T.ravel(), mass.T.ravel())
+    sizes = gap_sizes(Groups.equal(*change.T.shape), change.T.ravel(), mass.T.ravel())
+    return {name: np.where(np.isfinite(gap).any(axis=0), x, np.nan) for name, x in sizes.items()}

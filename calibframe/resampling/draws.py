@@ -65,40 +65,93 @@ def content_ranks(sides: list[Rows], labels: Array, are_clusters: bool) -> tuple
 
 
 class Resampler:
-    """Draws whole units with replacement; jointly for the two sides of a comparison."""
+    """Draws whole units with replacement; jointly for the two sides of a comparison.
+
+    A stratum of n units gives n - 1 draws that each count n / (n - 1) times. Rao and Wu (1988).
+    """
 
     def __init__(self, design: Design, *sides: Rows) -> None:
         clusters = [design.drawn_together(each) for each in sides]
-        self._sides, self._are_clusters = sides, clusters[0] is not None
+        self._design, self._sides, self._are_clusters = design, sides, clusters[0] is not None
         labels = [
-            each if each is not None else rows.identity
-            for each, rows in zip(clusters, sides, strict=True)
+            x if x is not None else rows.identity for x, rows in zip(clusters, sides, strict=True)
         ]
-        known = [np.arange(len(sides[0])) if each is None else each for each in labels]
-        unit, n_units = content_ranks(list(sides), np.concatenate(known), self._are_clusters)
-        self._units = np.split(unit, np.cumsum([len(each) for each in sides[:-1]]))
-        self._copies = np.ones(n_units, dtype=np.int64)
-        if not self._are_clusters and sides[0].count is not None:
-            self._copies[self._units[0]] = sides[0].count
+        starts = np.cumsum([0, *map(len, sides)])
+        known = np.arange(starts[-1]) if labels[0] is None else np.concatenate(labels)  # type: ignore[arg-type]
+        unit, n_units = content_ranks(list(sides), known, self._are_clusters)
+        self._units = np.split(unit, starts[1:-1])
+        self._copies, stratum = np.ones(n_units, dtype=np.int64), np.zeros(n_units, dtype=np.intp)
+        for rows, own in zip(sides, self._units, strict=True):
+            if not self._are_clusters and rows.count is not None:
+                self._copies[own] = rows.count
+            stratum[own] = 0 if rows.stratum is None else rows.stratum
+        # Strata too are numbered by what they hold.
+        n_strata = 1
+        rank = np.zeros(n_units, dtype=np.intp)
+        if sides[0].stratum is not None:
+            rank[unit], n_strata = content_ranks(list(sides), stratum[unit], True)
+        self._order, self._strata = Groups.sorting(rank, n_strata)
+        self._present = self._strata.sum(self._copies[self._order])
+        self._in_all = None
+        if (sizes := sides[0].stratum_sizes) is not None:
+            self._in_all = np.maximum(
+                np.maximum(sizes[stratum[self._order[self._strata.starts]]], self._present), 2
+            )
         subjects = max(int(each.tally()[0]) for each in sides)
         self.size = subjects if subjects <= _MOST_SUBJECTS else max(map(len, sides))
 
     def _multiplicities(self, rng: np.random.Generator, n_draws: int) -> Array:
-        n_units, n_drawn = len(self._copies), int(self._copies.sum())
-        if n_drawn > max(_MOST_SUBJECTS, n_units):
-            return rng.multinomial(n_drawn, self._copies / n_drawn, size=n_draws)
-        picks = rng.integers(n_drawn, size=(n_draws, n_drawn))
-        if n_drawn > n_units:
-            picks = np.repeat(np.arange(n_units), self._copies)[picks]
-        picks += np.arange(n_draws)[:, None] * n_units
-        return np.bincount(picks.ravel(), minlength=n_draws * n_units).reshape(n_draws, -1)
+        copies, present, n = self._copies[self._order], self._present, self._in_all
+        n_drawn = np.broadcast_to(present, (n_draws, len(present)))
+        if n is not None:
+            # Some draws fall on units that this group lacks.
+            n_drawn = rng.binomial(n.astype(np.int64) - 1, present / n, n_drawn.shape)
+        if present.sum() > max(_MOST_SUBJECTS, len(copies)):
+            shares = np.split(copies / self._strata.spread(present), self._strata.starts[1:])
+            drawn = np.hstack(
+                [rng.multinomial(k, x) for k, x in zip(n_drawn.T, shares, strict=True)]
+            )
+        else:
+            first = (
+                np.cumsum(present) - present + present.sum() * np.arange(n_draws)[:, None]
+            ).ravel()
+            widths = (
+                present[0]
+                if len(present) == 1
+                else np.tile(present, n_draws).repeat(n_drawn.ravel())
+            )
+            picks = rng.integers(widths, size=n_drawn.sum()) + first.repeat(n_drawn.ravel())
+            drawn = np.bincount(picks, minlength=n_draws * present.sum()).reshape(n_draws, -1)
+            drawn = Groups.of_sizes(copies).sum(drawn) if present.sum() > len(copies) else drawn
+        if n is None:
+            return 1.0 * drawn
+        return np.asarray(drawn * self._strata.spread(n / (n - 1)))[:, np.argsort(self._order)]
 
     def draw(self, rng: np.random.Generator, n_draws: int) -> list[Rows]:
-        drawn = self._multiplicities(rng, n_draws).astype(float)
+        drawn = self._multiplicities(rng, n_draws)
         return [
-            stacked(rows, times(drawn.take(unit, 1), rows.count if self._are_clusters else None))
+            self._design.reweighted(
+                stacked(
+                    rows, times(drawn.take(unit, 1), rows.count if self._are_clusters else None)
+                )
+            )
             for rows, unit in zip(self._sides, self._units, strict=True)
         ]
+
+
+def two_way_draws(ways: list[Array], about_zero: bool = False) -> Array:
+    """One set of draws from those of each of a design's ways, along their last axis.
+
+    Those of the key that varies more are stretched to the variance max(V_a + V_b - V_ab, V_a, V_b).
+    """
+    if len(ways) == 1:
+        return ways[0]
+    known = np.ma.masked_invalid(np.array(ways))
+    centres = known.mean(axis=-1, keepdims=True) * (not about_zero)
+    a, b, both = ((known - centres) ** 2).mean(axis=-1, keepdims=True).filled(np.nan)
+    factor = np.sqrt(np.fmax((a + b - both) / np.maximum(a, b), 1))
+    middle = np.where(b > a, np.ma.filled(centres[1], np.nan), np.ma.filled(centres[0], np.nan))
+    return np.asarray(middle + factor * (np.where(b > a, ways[1], ways[0]) - middle))
 
 
 def stacked(rows: Rows, count: Array) -> Rows:

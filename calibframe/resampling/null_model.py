@@ -1,81 +1,133 @@
-"""Outcomes that a calibrated model would produce, with the data's dependence and censoring."""
+"""Outcomes that a calibrated model would produce under the study's own design."""
 
 import numpy as np
 import scipy
 
-from calibframe.engine.arrays import Array, changes, expit, logit, matrix_product, times
+from calibframe.engine.arrays import Array, changes, logit, matrix_product, times
 from calibframe.engine.groups import Groups
-from calibframe.fits.logistic import line_fit, offset_fit
-from calibframe.resampling.draws import content_ranks, stacked
+from calibframe.errors import CalibrationError
+from calibframe.resampling.dependence import latent_factors
+from calibframe.resampling.draws import Population, stacked
+from calibframe.resampling.follow_up import FollowUp
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
 
-_HERMITE_TERMS = 40
 _FEWEST_FOR_WEIGHTS = 20
-_CORRELATIONS = np.linspace(0, 1, 201)
 
 
-class NullModel:
-    """Draws for one ranked group, whose predictions are exactly right in the population.
+def null_model(group: Sample) -> Population:
+    """Draws for one ranked group, whose predictions are exactly right in the population."""
+    return _CaseControl(group) if group.design.case_control else _Outcomes(group)
 
-    A cluster shares a normal latent factor (a Gaussian copula).
-    """
+
+class _Outcomes:
+    """New outcomes for the same subjects. A cluster shares a normal latent factor."""
 
     def __init__(self, group: Sample) -> None:
-        rows = group.rows
-        cluster = np.zeros(len(rows), dtype=np.intp)
-        self._dependence = self._follow_up = None
-        if (labels := group.design.drawn_together(rows)) is not None:
-            cluster, self._n_clusters = content_ranks([rows], labels, are_clusters=True)
-            self._dependence = _Dependence(group, cluster)
+        rows, self._event_weight = group.rows, _event_weight(group.rows)
+        factors = latent_factors(group)
         # A fixed order, with interchangeable rows merged, makes draws independent of layout.
-        weight, self._event_weight = rows.filled(rows.weight), _event_weight(rows)
         if self._event_weight != 1:
-            weight = np.exp(np.round(np.log(weight / self._event_weight**rows.y), 9))
-            rows = rows.replace(weight=weight)
-        order = np.lexsort((cluster, weight, rows.p))
-        first = changes(rows.p[order]) | changes(weight[order]) | changes(cluster[order])
-        if rows.time is not None:
-            self._follow_up, first = _FollowUp(rows), first | True
+            base = np.log(rows.filled(rows.weight) / self._event_weight**rows.y)
+            rows = rows.replace(weight=np.exp(np.round(base, 9)))
+        keys = [*(each.cluster for each in factors), rows.filled(rows.weight)]
+        keys += [
+            *rows.used_for("censoring").values(),
+            rows.p if rows.risk is None else rows.risk,
+            rows.p,
+        ]
+        order = np.lexsort(keys)
+        first = np.any([changes(each[order]) for each in keys], axis=0) | group.design.censored
         alike = Groups.of_marks(first)
         self._trials = alike.sum(rows.filled(rows.count)[order]).astype(np.int64)
-        first_rows = order[alike.starts]
-        self._rows = rows.take(
-            first_rows, Groups.equal(1, len(first_rows)), count=None, identity=None
-        )
-        self._cluster = cluster[first_rows]
-        p = self._rows.p
-        #: The chance of an event among the rows that were sampled.
-        self._chance = p / (p + (1 - p) * self._event_weight)
-        self._threshold = scipy.special.ndtri(self._chance)
-        self.size = len(first_rows)
+        kept, self.size = order[alike.starts], len(alike)
+        self._rows = rows.take(kept, Groups.equal(1, self.size), count=None, identity=None)
+        self._factors = [(each, each.cluster[kept]) for each in factors]
+        self._follow_up = FollowUp(group.rows, kept) if group.design.censored else None
+        seen = self._rows.p * (1 if self._follow_up is None else self._follow_up.share_seen)
+        #: The chance of seeing an event, among the rows that were sampled.
+        self._chance = seen / (seen + (1 - seen) * self._event_weight)
+        if self._follow_up is not None and self._event_weight == 1:
+            self._chance = self._rows.p
 
     def _chances(self, rng: np.random.Generator, n_draws: int) -> Array:
-        if self._dependence is None:
+        if not self._factors:
             return np.broadcast_to(self._chance, (n_draws, self.size))
-        correlation = self._dependence.draw(rng, n_draws)[:, None]
-        shared = rng.standard_normal((n_draws, self._n_clusters)) * np.sqrt(correlation)
-        own_sd = np.sqrt(np.maximum(1 - correlation, 1e-12))
-        return np.asarray(scipy.special.ndtr((self._threshold - shared[:, self._cluster]) / own_sd))
+        correlations = np.array(
+            [each.correlations(rng, n_draws)[:, None] for each, _ in self._factors]
+        )
+        correlations /= np.maximum(correlations.sum(axis=0), 1)
+        shared = sum(
+            (rng.standard_normal((n_draws, each.n_clusters)) * np.sqrt(correlation))[:, cluster]
+            for (each, cluster), correlation in zip(self._factors, correlations, strict=True)
+        )
+        own_sd = np.sqrt(np.maximum(1 - correlations.sum(axis=0), 1e-12))
+        return np.asarray(scipy.special.ndtr((scipy.special.ndtri(self._chance) - shared) / own_sd))
 
     def draw(self, rng: np.random.Generator, n_draws: int) -> list[Rows]:
-        chances, index = self._chances(rng, n_draws), np.arange(self.size)
+        chances = self._chances(rng, n_draws)
         if (self._trials > 1).any():
             events = rng.binomial(self._trials, chances)
-            count = np.stack([events, self._trials - events], axis=-1).reshape(n_draws, -1)
-            both = self._rows.take(
-                index.repeat(2), self._rows.groups, y=np.tile([True, False], self.size)
-            )
-            drawn = stacked(both, count.astype(float))
+            drawn = _by_outcome(self._rows, events, self._trials - events)
         else:
-            outcome = {"y": (rng.random(chances.shape) < chances).ravel()}
+            outcome = {"y": rng.random(chances.shape) < chances}
             if self._follow_up is not None:
-                outcome = self._follow_up.draw(rng, outcome["y"])
-            groups = Groups.equal(n_draws, self.size)
-            drawn = self._rows.take(np.tile(index, n_draws), groups, **outcome)
+                outcome = self._follow_up.draw(rng, outcome["y"], is_seen=self._event_weight != 1)
+            index, groups = np.tile(np.arange(self.size), n_draws), Groups.equal(n_draws, self.size)
+            drawn = self._rows.take(index, groups, **{k: v.ravel() for k, v in outcome.items()})
         if self._event_weight != 1:
             drawn = drawn.replace(weight=times(self._event_weight**drawn.y, drawn.weight))
         return [drawn.replace(is_ranked=bool(changes(self._rows.p).all()))]
+
+
+def _by_outcome(rows: Rows, events: Array, others: Array) -> Rows:
+    """Draws in which each row stands for so many events and so many non-events."""
+    both = rows.take(
+        np.arange(len(rows)).repeat(2), rows.groups, y=np.tile([True, False], len(rows))
+    )
+    return stacked(both, np.stack([events, others], axis=-1).reshape(len(events), -1).astype(float))
+
+
+class _CaseControl:
+    """As many cases and controls as the data has, from a population with its predictions.
+
+    A calibrated model's mean prediction is the prevalence, so the weights are tilted to meet it.
+    """
+
+    def __init__(self, group: Sample) -> None:
+        if group.design.clustered:
+            raise CalibrationError(
+                "With prevalence= and clusters, there is no sound way to simulate a calibrated "
+                "model. Use the intervals of metrics(); or give the same weights as weights= "
+                "instead."
+            )
+        rows, ties, self._design = group.rows, group.rows.ties, group.design
+        p, mass, prevalence = (
+            rows.p[ties.starts],
+            ties.sum(rows.filled(rows.pred_weight)),
+            group.observed[0],
+        )
+
+        def tilted(tilt: float) -> Array:
+            return np.asarray(
+                scipy.special.softmax(np.log(mass) + tilt * np.sqrt(p) / np.sqrt(p[-1] + 1e-300))
+            )
+
+        def excess(tilt: float) -> float:
+            return float(np.sum(tilted(tilt) * p) - prevalence)
+
+        tilt = scipy.optimize.brentq(excess, -500, 500) if excess(-500) < 0 < excess(500) else 0
+        shares = tilted(tilt) * np.array([p, 1 - p]) + 1e-300
+        self._shares = shares / shares.sum(axis=1, keepdims=True)
+        self._sizes = group.totals["events"][0], group.totals["non_events"][0]
+        self._rows = rows.take(ties.starts, Groups.equal(1, len(p)), weight=None, identity=None)
+        self.size = 2 * len(p)
+
+    def draw(self, rng: np.random.Generator, n_draws: int) -> list[Rows]:
+        counts = (
+            rng.multinomial(n, x, n_draws) for n, x in zip(self._sizes, self._shares, strict=True)
+        )
+        return [self._design.reweighted(_by_outcome(self._rows, *counts))]
 
 
 def _event_weight(rows: Rows) -> float:
@@ -94,80 +146,3 @@ def _event_weight(rows: Rows) -> float:
     if theta[0] ** 2 <= 4 * variance + 1e-16:
         return 1.0
     return float(np.exp(theta[0] - 4 * variance / theta[0]))
-
-
-class _Dependence:
-    """The latent correlation at which clusters' totals vary as much as they do in the data."""
-
-    def __init__(self, group: Sample, cluster: Array) -> None:
-        rows, fitted = group.rows, _recalibrated(group)
-
-        def cross_products(values: Array, weight: Array | None) -> Array:
-            """For each cluster, the sum of products over pairs of its subjects."""
-            values = times(values, weight)
-            totals = times(values, rows.count)
-            return np.asarray(
-                np.bincount(cluster, totals) ** 2 - np.bincount(cluster, totals * values)
-            )
-
-        residual = times(rows.y - fitted, rows.subject_weight)
-        self._independent = float(np.sum(times(residual**2, rows.count)))
-        self._excess = float(cross_products(residual, None).sum())
-        # Mehler's expansion gives the covariance of two outcomes as a power series.
-        threshold = np.clip(scipy.special.ndtri(fitted), -30, 30)
-        previous, current = np.zeros(len(rows)), np.exp(-(threshold**2) / 2) / np.sqrt(2 * np.pi)
-        self._implied = np.zeros(len(_CORRELATIONS))
-        for k in range(1, _HERMITE_TERMS + 1):
-            self._implied += cross_products(current, rows.weight).sum() / k * _CORRELATIONS**k
-            previous, current = (
-                current,
-                (threshold * current - np.sqrt(k - 1) * previous) / np.sqrt(k),
-            )
-        # Centring the residuals hides part of the variance, and few clusters measure it roughly.
-        size = np.bincount(cluster, rows.filled(rows.pred_weight))
-        share = size / size.sum()
-        self._dof = max(1 / np.sum(share**2) - 1, 1)
-        self._centring = 1 + 1 / self._dof
-
-    def draw(self, rng: np.random.Generator, n_draws: int) -> Array:
-        """A correlation for each draw; its spread plays the part of a t distribution."""
-        measured = (self._independent + self._excess) * self._centring
-        variance = measured * self._dof / rng.chisquare(self._dof, n_draws)
-        if self._implied[-1] <= 1e-12 * self._independent:
-            return np.zeros(n_draws)
-        implied = np.maximum.accumulate(self._implied)
-        return np.asarray(np.interp(variance - self._independent, implied, _CORRELATIONS))
-
-
-def _recalibrated(group: Sample) -> Array:
-    """Predictions with their overall miscalibration removed, lest it pass for dependence."""
-    intercept, slope = (each.value[0] for each in line_fit(group))
-    if not slope > 0:
-        intercept, slope = np.nan_to_num(offset_fit(group).value[0]), 1.0
-    return expit(intercept + slope * logit(group.rows.clipped))
-
-
-class _FollowUp:
-    """The group's own distributions of event times, other known times and censoring times."""
-
-    def __init__(self, rows: Rows) -> None:
-        assert rows.time is not None
-        assert rows.lost is not None
-        order = np.lexsort((rows.lost, rows.time))
-        self._times = np.append(rows.time[order], np.inf)
-        y, lost = rows.y[order], rows.lost[order]
-        known, weight = rows.filled(rows.outcome_weight)[order], rows.filled(rows.weight)[order]
-        self._event_cdf, self._other_cdf = (
-            np.cumsum(known * each) / max(np.sum(known * each), 1e-300) for each in (y, ~y)
-        )
-        self._censoring_cdf = 1 - np.cumprod(1 - lost * weight / np.cumsum(weight[::-1])[::-1])
-
-    def draw(self, rng: np.random.Generator, y: Array) -> dict[str, Array]:
-        own, censoring = rng.random((2, len(y)))
-        place = np.where(y, self._event_cdf.searchsorted(own), self._other_cdf.searchsorted(own))
-        time, censored_at = (
-            self._times[place],
-            self._times[self._censoring_cdf.searchsorted(censoring)],
-        )
-        lost = censored_at < time
-        return {"y": y & ~lost, "time": np.minimum(time, censored_at), "lost": lost}

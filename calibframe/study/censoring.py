@@ -5,22 +5,23 @@ Gerds and Schumacher (2006), Biometrical Journal 48, 1029-1040.
 
 import numpy as np
 
-from calibframe.engine.arrays import Array, sum_by
+from calibframe.engine.arrays import Array, is_sorted, sum_by
 from calibframe.engine.groups import Groups, running_total
 from calibframe.engine.sorting import argsort
 
 
 class Censoring:
-    """The censoring distribution of each group.
+    """The censoring distribution within each stratum; strata are numbered from 0.
 
-    A group's follow-up is cut into spells: one from the start, and one from each loss. Losses are
+    A stratum's follow-up is cut into spells: one from the start, and one from each loss. Losses are
     taken one at a time, after any events at that time. The product over tied losses then
     telescopes to the usual Kaplan-Meier factor, so ties need no pooling.
     """
 
-    def __init__(self, groups: Groups, time: Array, lost: Array, weight: Array) -> None:
-        self._spells, self._weight = Groups.of_sizes(groups.sum(lost) + 1), weight
-        self._spell, lost_rows = _last_spells(groups, time, lost, self._spells)
+    def __init__(self, stratum: Array, time: Array, lost: Array, weight: Array) -> None:
+        n_losses = np.bincount(stratum.compress(lost), minlength=stratum.max(initial=0) + 1)
+        self._spells, self._weight = Groups.of_sizes(n_losses + 1), weight
+        self._spell, lost_rows = _last_spells(stratum, time, lost, self._spells)
         # In a table of two entries for each spell, the second is for the loss that began it.
         self._entry = self._spell.astype(np.intp)
         self._entry[lost_rows] += self._spells.n_rows
@@ -30,9 +31,8 @@ class Censoring:
         self._per_staying = 1 / np.maximum(staying, 1e-300)
         self._hazard = leaving / np.maximum(staying + leaving, 1e-300)
         self._log_weight = self._spells.cumsum(np.log1p(leaving * self._per_staying))
-        is_followed = np.isinf(groups.max(time, 0)) | (self._spells.sizes == 1)
-        known = np.exp(self._log_weight) * self._spells.spread(is_followed)
-        #: Zero for the lost, and for all of a group in which nobody reached the horizon.
+        known = np.exp(self._log_weight)
+        #: Zero for the lost.
         self.weights = self._by_row(known, np.zeros(len(known)))
 
     def steps(self, per_e_fold: int, most: int) -> Array:
@@ -61,15 +61,16 @@ class Censoring:
         return self._weight * self._by_row(-compensator, later - compensator)
 
 
-def _last_spells(groups: Groups, time: Array, lost: Array, spells: Groups) -> tuple[Array, Array]:
+def _last_spells(stratum: Array, time: Array, lost: Array, spells: Groups) -> tuple[Array, Array]:
     """The spell in which each row's follow-up ends; also the rows that were lost."""
-    ends_early = time <= time.compress(lost).max(initial=0)
-    spell, early = (
-        (spells.ends - 1).astype(np.int32).repeat(groups.sizes),
-        np.flatnonzero(ends_early),
-    )
-    by_group = groups.masked(ends_early)
-    early = early.take(argsort(by_group, time.take(early), last=lost.take(early)))
+    spell = (spells.ends - 1).astype(np.int32).take(stratum)
+    early = np.flatnonzero(time <= time.compress(lost).max(initial=0))
+    if is_sorted(codes := stratum.take(early)):
+        strata = Groups.of_codes(codes, len(spells))
+    else:
+        order, strata = Groups.sorting(codes, len(spells))
+        early = early.take(order)
+    early = early.take(argsort(strata, time.take(early), last=lost.take(early)))
     is_lost = lost.take(early)
-    spell[early] = running_total(is_lost) + by_group.spread(np.arange(len(groups)))
+    spell[early] = running_total(is_lost) + strata.spread(np.arange(len(spells)))
     return spell, early.compress(is_lost)

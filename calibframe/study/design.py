@@ -1,87 +1,22 @@
 """The study's design: what its independent units are. Nothing else decides that."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from calibframe.engine.arrays import Array, batches, sum_by, times
+from calibframe.engine.arrays import Array, changes, times
 from calibframe.engine.groups import Groups
 from calibframe.engine.results import Status
+from calibframe.engine.sorting import argsort
+from calibframe.errors import CalibrationError
 from calibframe.study.rows import Rows
+from calibframe.study.units import Units, summed
 
-
-@dataclass(frozen=True)
-class Units:
-    """Named sums for each independent unit, ordered by group. ``count`` units share one entry."""
-
-    groups: Groups
-    sums: dict[str, list[Array]]
-    count: Array | None = None
-    #: What identifies a unit in another group or piece.
-    labels: Array | None = None
-
-    def __getitem__(self, name: str) -> list[Array]:
-        return self.sums[name]
-
-    def total(self, values: Array) -> Array:
-        return self.groups.sum(times(values, self.count))
-
-    @property
-    def number(self) -> Array:
-        return self.groups.sizes if self.count is None else self.groups.sum(self.count)
-
-    def batches(self, cost: int) -> Iterator["Units"]:
-        """Runs of units that each list every group, for work that takes ``cost`` values a unit."""
-        spans = list(batches(self.groups.n_rows, cost))
-        if len(spans) < 2:
-            yield self
-            return
-        for span in spans:
-            groups = Groups(self.groups.bounds.clip(span.start, span.stop) - span.start)
-            sums = {name: [x[..., span] for x in each] for name, each in self.sums.items()}
-            yield Units(groups, sums, None if self.count is None else self.count[span])
-
-    def minus(self, other: "Units") -> "Units":
-        """Each unit's sums here less its sums there, where a unit may be absent from either."""
-        assert self.labels is not None
-        assert other.labels is not None
-        sums = {
-            name: [np.append(a, -b) for a, b in zip(self[name], other[name], strict=True)]
-            for name in self.sums
-        }
-        count = (
-            None
-            if self.count is None or other.count is None
-            else np.append(self.count, other.count)
-        )
-        ids, labels = (
-            np.append(self.groups.ids, other.groups.ids),
-            np.append(self.labels, other.labels),
-        )
-        return Units.gathered(ids, len(self.groups), labels, sums, count)
-
-    @classmethod
-    def gathered(
-        cls,
-        ids: Array,
-        n_groups: int,
-        labels: Array,
-        sums: dict[str, list[Array]],
-        count: Array | None = None,
-    ) -> "Units":
-        """From entries in any order: add up those that have the same group and label."""
-        order, groups = Groups.sorting(ids, n_groups)
-        numbers, examples, groups = groups.distinct(labels[order])
-        codes, examples = np.empty_like(numbers), order[examples]
-        codes[order] = numbers
-        count = None if count is None else count[examples]
-        return Units(groups, _summed(sums, codes, groups), count, labels[examples])
-
-
-def _summed(values: dict[str, list[Array]], codes: Array, units: Groups) -> dict[str, list[Array]]:
-    return {name: [sum_by(codes, x, units.n_rows) for x in each] for name, each in values.items()}
+# Blocks of time must be longer than the correlation, and yet not too few.
+_FEWEST_BLOCKS, _MOST_BLOCKS = 8, 40
 
 
 @dataclass(frozen=True)
@@ -92,15 +27,29 @@ class Design:
     confidence: float = 0.95
     clip: float | None = None
     clustered: bool = False
+    #: Whether a second key crosses the clusters.
+    crossed: bool = False
+    #: Whether blocks of consecutive times serve as one of those keys.
+    serial: bool = False
+    stratified: bool = False
     weighted: bool = False
+    #: Whether the weights are fitted to a known prevalence.
+    case_control: bool = False
+    repeated: bool = False
     censored: bool = False
+    censored_by_risk: bool = False
+    #: Which labels make the units: ``"cluster"``, ``"crossed"`` or ``"both"``.
+    way: str = "cluster"
+
+    def replace(self, **changed: Any) -> "Design":
+        return dataclasses.replace(self, **changed)
 
     @property
     def estimator(self) -> str:
         """``"model"``, ``"sandwich"`` or ``"jackknife"``."""
         if self.vcov != "auto":
             return self.vcov
-        return "jackknife" if self.clustered or self.weighted else "model"
+        return "jackknife" if self.clustered or self.weighted or self.stratified else "model"
 
     @property
     def is_guarded(self) -> bool:
@@ -113,14 +62,38 @@ class Design:
         return self.clustered and self.estimator != "model"
 
     @property
+    def by_stratum(self) -> bool:
+        return self.stratified and self.estimator != "model"
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether the sampling fixed some totals, which can make a variance truly small."""
+        return self.by_stratum or self.case_control
+
+    @property
+    def estimates_weights(self) -> bool:
+        """Whether every subject of a group bears on the others' weights."""
+        return self.censored or self.case_control
+
+    @property
+    def needs_whole_groups(self) -> bool:
+        return (
+            self.estimates_weights
+            or self.stratified
+            or self.crossed
+            or self.serial
+            or self.repeated
+        )
+
+    @property
     def is_plain(self) -> bool:
         """Whether rows with the same prediction and outcome are interchangeable."""
-        return not (self.weighted or self.clustered or self.censored)
+        return not (self.weighted or self.clustered or self.censored or self.stratified)
 
     @property
     def is_binomial(self) -> bool:
         """Whether an event rate has the binomial variance, on Kish's effective size."""
-        return self.estimator == "model" and not self.censored
+        return self.estimator == "model" and not self.estimates_weights
 
     @property
     def is_textbook(self) -> bool:
@@ -132,19 +105,16 @@ class Design:
         """The status of an estimate that rests on a single unit."""
         return Status.ONE_CLUSTER if self.clustered else Status.TOO_FEW_SUBJECTS
 
-    def replace(self, **changed: object) -> "Design":
-        return dataclasses.replace(self, **changed)  # type: ignore[arg-type]
+    @property
+    def ways(self) -> list["Design"]:
+        """Designs of one key each: this one; or each of two crossed keys, and their combination.
 
-    def units(self, rows: Rows, labelled: bool = False, **values: list[Array]) -> Units:
-        """Add up the rows' values within the units that variances rest on."""
-        if self.by_cluster:
-            assert rows.cluster is not None
-            codes, examples, groups = rows.clusters
-            labels = rows.cluster[examples] if labelled else None
-            return Units(groups, _summed(values, codes, groups), labels=labels)
-        if rows.count is not None:
-            values = {name: [x / rows.count for x in each] for name, each in values.items()}
-        return Units(rows.groups, values, rows.count, rows.identity)
+        The combination's variance is subtracted, so it takes the estimator that is the smaller.
+        """
+        if not (self.crossed and self.by_cluster):
+            return [self]
+        one = self.replace(crossed=False)
+        return [one, one.replace(way="crossed"), one.replace(way="both", vcov="sandwich")]
 
     @property
     def resampled(self) -> "Design":
@@ -152,5 +122,89 @@ class Design:
         return self.replace(vcov="jackknife")
 
     def drawn_together(self, rows: Rows) -> Array | None:
-        """The unit of each row in a bootstrap; ``None`` if its subjects are drawn one by one."""
-        return rows.cluster if self.clustered else None
+        """The unit of each row in a random draw; ``None`` if its subjects are drawn one by one."""
+        return rows.labels(self.way) if self.clustered else None
+
+    def kept_apart(self, rows: Rows) -> tuple[Array, Array, Groups] | None:
+        """The sets of rows within which like rows may be merged, if there are such."""
+        if self.by_cluster:
+            return rows.clusters("both" if self.crossed else "cluster")
+        return rows.clusters("stratum") if self.stratified else None
+
+    def units(self, rows: Rows, labelled: bool = False, **values: list[Array]) -> Units:
+        """Add up the rows' values within the units that variances rest on. ``U`` are scores."""
+        stratum, sizes = (rows.stratum, rows.stratum_sizes) if self.by_stratum else (None, None)
+        if self.by_cluster:
+            codes, examples, groups = rows.clusters(self.way)
+            labels = rows.labels(self.way)[examples] if labelled else None
+            stratum = None if stratum is None else stratum[examples]
+            return Units(groups, summed(values, codes, groups), None, labels, stratum, sizes)
+        if rows.count is not None:
+            values = {name: [x / rows.count for x in each] for name, each in values.items()}
+        return Units(rows.groups, values, rows.count, rows.identity, stratum, sizes)
+
+    def scores(self, rows: Rows, U: list[Array]) -> list[Array]:
+        """Allow for weights that were fitted to the prevalence: centre U within each outcome."""
+        if rows.prevalence is None or rows.pred_weight is None:
+            return U
+        classes, n = (rows.y, ~rows.y), rows.tally()
+        factors = [np.sqrt((1 - 1 / n) / np.maximum(1 - 1 / rows.tally(x), 1 / 2)) for x in classes]
+        masses = [rows.groups.sum(rows.pred_weight * each) for each in classes]
+        factor, found = np.where(rows.y, *map(rows.each, factors)), []
+        for score in U:
+            means = (rows.groups.sum(score * x) / m for x, m in zip(classes, masses, strict=True))
+            found.append(
+                factor * (score - rows.pred_weight * np.where(rows.y, *map(rows.each, means)))
+            )
+        return found
+
+    def prepared(self, *sides: Rows) -> list[Rows]:
+        """Rows with the weights and clusters that the design implies; sides share their blocks."""
+        found = [self.reweighted(rows) for rows in sides]
+        if self.serial:
+            key = "crossed" if self.crossed else "cluster"
+            blocks = _blocks(sides)
+            found = [
+                rows.replace(**{key: x}, when=None) for rows, x in zip(found, blocks, strict=True)
+            ]
+        return found
+
+    def reweighted(self, rows: Rows) -> Rows:
+        """With a prevalence, the events get that share of each group's weight."""
+        if rows.prevalence is None:
+            return rows
+        prevalence, weight = rows.groups.max(rows.prevalence), rows.filled(rows.pred_weight)
+        if (prevalence > rows.groups.min(rows.prevalence)).any():
+            raise CalibrationError(
+                "The prevalence= column varies within a group. Name in by= the key that it follows."
+            )
+        events, others = (rows.groups.sum(weight * each) for each in (rows.y, ~rows.y))
+        both = events * others > 0
+        scales = (np.where(both, x, 1) for x in (prevalence / events, (1 - prevalence) / others))
+        weight = times(np.where(rows.y, *map(rows.each, scales)), rows.weight)
+        # With one class the prevalence cannot be met, so no outcome counts.
+        known = (
+            None
+            if (both | (rows.groups.sizes == 0)).all()
+            else 1.0 * both.repeat(rows.groups.sizes)
+        )
+        return rows.replace(weight=weight / rows.each(rows.groups.max(weight)), fixed_ipcw=known)
+
+
+def _blocks(sides: Sequence[Rows]) -> list[Array]:
+    """About the root of the number of times, as blocks of consecutive times in each group."""
+    groups, when = sides[0].groups, np.concatenate([rows.labels("when") for rows in sides])
+    order = np.arange(len(when))
+    if len(sides) > 1:
+        order, groups = Groups.sorting(np.concatenate([x.groups.ids for x in sides]), len(groups))
+    when = when.take(order) - when.min(initial=0)
+    if not np.isin(np.flatnonzero(when[1:] < when[:-1])[: len(groups)] + 1, groups.starts).all():
+        within = argsort(groups, when)
+        order, when = order.take(within), when.take(within)
+    moments = groups.runs(changes(when))
+    of_group = groups.nesting(moments)
+    n_blocks = np.clip(np.round(np.sqrt(of_group.sizes)), _FEWEST_BLOCKS, _MOST_BLOCKS)
+    block = of_group.places * of_group.spread(n_blocks) // of_group.spread(of_group.sizes)
+    blocks = np.empty(len(when), dtype=np.int32)
+    blocks[order] = block.astype(np.int32).repeat(moments.sizes)
+    return np.split(blocks, np.cumsum([len(rows) for rows in sides[:-1]], dtype=np.intp))

@@ -24,9 +24,9 @@ _LARGE_CLUSTER = 500
 def _is_large(sample: Sample) -> Array:
     n, design = sample.rows.tally(), sample.design
     large: Array = n > (EXACT_ROWS if design.is_plain else EXACT_WEIGHTED_ROWS)
-    if design.by_cluster and large.any():
+    if large.any() and (apart := design.kept_apart(sample.rows)) is not None:
         # Few clusters would not average out the effect of merging follow-up.
-        large &= (n > _LARGE_CLUSTER * sample.n_clusters) & (not design.censored)
+        large &= (n > _LARGE_CLUSTER * apart[2].sizes) & (not design.censored)
     return large
 
 
@@ -38,7 +38,7 @@ def merged(sample: Sample, starts: Array) -> Sample:
     """
     rows, design = sample.rows, sample.design
     kept = np.zeros(len(sample), dtype=bool) if design.is_plain else ~_is_large(sample)
-    if kept.all():
+    if kept.all() or rows.along is not None:
         return sample
     first = np.zeros(len(rows) + 1, dtype=bool)
     first[starts] = True
@@ -49,8 +49,12 @@ def merged(sample: Sample, starts: Array) -> Sample:
     if rows.censoring is not None and rows.lost is not None:
         kind += _KINDS * rows.censoring.steps(_STEPS_PER_E_FOLD, _MOST_STEPS) + 2 * rows.lost
     labels: Array = kind
-    if design.by_cluster:
-        labels = kind.astype(np.intp) * rows.clusters[2].n_rows + rows.clusters[0]
+    if rows.censoring is not None:
+        stratum = rows.censoring_strata[0]
+        own = stratum - rows.each(rows.groups.min(stratum, 0))
+        labels = kind.astype(np.intp) * (own.max(initial=0) + 1) + own
+    elif (apart := design.kept_apart(rows)) is not None:
+        labels = kind.astype(np.intp) * apart[2].n_rows + apart[0]
     codes, examples, alike = cells.distinct(labels)
     mass = sum_by(codes, rows.filled(rows.pred_weight), alike.n_rows)
 
@@ -67,7 +71,11 @@ def merged(sample: Sample, starts: Array) -> Sample:
     if rows.ipcw is not None and rows.time is not None:
         # Only the order of the times matters from here on.
         time = np.where(groups.spread(kept), rows.time[examples], kind[examples] // _KINDS)
-        columns |= {"fixed_ipcw": mean(rows.ipcw), "time": time}
+        columns |= {
+            "fixed_ipcw": mean(rows.ipcw),
+            "time": time,
+            "censoring_stratum": stratum[examples],
+        }
     return sample.of(rows.take(examples, groups, identity=None, is_ranked=False, **columns).ranked)
 
 
@@ -80,6 +88,9 @@ def coarsened(
     ``also_at`` lists more rows that must start a cell.
     """
     rows, large = sample.rows, _is_large(sample)
+    if rows.along is not None:
+        # Neighbours in a covariate differ in their predictions.
+        return sample
     if not large.any():
         has_ties = sample.design.is_plain and 3 * len(rows.ties) < len(rows)
         return merged(sample, rows.ties.starts) if has_ties else sample

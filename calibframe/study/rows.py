@@ -1,18 +1,34 @@
 """The one type for rows: clean columns in memory, ordered by group."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from calibframe.engine.arrays import Array, around, cached, changes, clipped, constant, take, times
+from calibframe.engine.arrays import (
+    Array,
+    Fields,
+    around,
+    cached,
+    changes,
+    clipped,
+    constant,
+    take,
+    times,
+)
 from calibframe.engine.groups import Groups
 from calibframe.engine.quantiles import quantiles
 from calibframe.engine.sorting import argsort, sort
 from calibframe.study.censoring import Censoring
+from calibframe.study.censoring_strata import strata_of
 
-_OPTIONAL = ("weight", "count", "cluster", "time", "lost", "identity", "fixed_ipcw", "subjects")
+_OPTIONAL = (
+    *("weight", "count", "cluster", "crossed", "when", "stratum", "prevalence", "repeat"),
+    *("time", "lost", "risk", "censoring_stratum", "identity", "fixed_ipcw", "subjects"),
+)
+# More than any cluster's label.
+_SPAN = 1 << 31
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +42,30 @@ class Rows:
     #: How many identical subjects the row stands for.
     count: Array | None = None
     cluster: Array | None = None
+    crossed: Array | None = None
+    #: The time order, which the design turns into clusters.
+    when: Array | None = None
+    stratum: Array | None = None
+    prevalence: Array | None = None
+    repeat: Array | None = None
     #: Follow-up, infinite if it reached the horizon; and whether it was censored before then.
     time: Array | None = None
     lost: Array | None = None
+    #: The risk that censoring may depend on, if several models must share one.
+    risk: Array | None = None
+    #: Given only where it can no longer be worked out, as for merged rows.
+    censoring_stratum: Array | None = None
     #: Numbers that pair the rows of two models.
     identity: Array | None = None
     #: Censoring weights inherited from larger groups, or from the rows that were merged.
     fixed_ipcw: Array | None = None
     #: How many subjects were merged into the row, where ``count`` is an effective number.
     subjects: Array | None = None
+    #: Further columns, by ``"<use>:<number>"``.
+    more: Fields = field(default_factory=dict)
+    #: The number of units in each stratum of the whole design.
+    stratum_sizes: Array | None = None
+    is_censored_by_risk: bool = False
     clip: float | None = None
     #: The float type that the predictions arrived in.
     precision: Any = np.float64
@@ -52,25 +83,47 @@ class Rows:
 
     def take(self, index: Array, groups: Groups, **changed: Any) -> "Rows":
         kept = {name: values for name, values in self._columns().items() if name not in changed}
-        return self.replace(groups=groups, **take(kept, index), **changed)
+        return self.replace(
+            groups=groups, more=take(self.more, index), **take(kept, index), **changed
+        )
+
+    def used_for(self, use: str) -> Fields:
+        return {name: each for name, each in self.more.items() if name.startswith(use)}
 
     def subdivide(self, groups: Groups) -> "Rows":
-        """The same rows in smaller groups, with the censoring weights that they have now."""
-        return self.replace(groups=groups, fixed_ipcw=self.ipcw, time=None)
+        """The same rows in smaller groups, with the weights that they have now."""
+        return self.replace(groups=groups, fixed_ipcw=self.ipcw, time=None, prevalence=None)
 
     # Weights. In docs/methods.md, ``pred_weight`` is w and ``outcome_weight`` is v.
+
+    @cached
+    def censoring_strata(self) -> tuple[Array, Array]:
+        """Each row's stratum, numbered through all groups; and the groups that lack follow-up."""
+        assert self.time is not None
+        assert self.lost is not None
+        followed, stratum, has_gap = np.isinf(self.time), self.censoring_stratum, np.zeros(1, bool)
+        if stratum is None and self.is_censored_by_risk:
+            risk = self.p if self.risk is None else self.risk
+            is_ranked = self.is_ranked and risk is self.x
+            given = self.used_for("censoring"), followed, self.lost, self.count
+            stratum, has_gap = strata_of(self.groups, risk, *given, is_ranked)
+        nobody = (self.groups.sum(followed) == 0) & (self.groups.sum(self.lost) > 0)
+        return self.groups.ids if stratum is None else stratum, nobody | has_gap
 
     @cached
     def censoring(self) -> Censoring | None:
         if self.time is None or self.lost is None:
             return None
-        return Censoring(self.groups, self.time, self.lost, self.filled(self.pred_weight))
+        stratum = self.censoring_strata[0]
+        return Censoring(stratum, self.time, self.lost, self.filled(self.pred_weight))
 
-    @property
+    @cached
     def ipcw(self) -> Array | None:
+        """Zero for the lost, and for all of a group whose follow-up cannot show the outcome."""
         if self.fixed_ipcw is not None or self.censoring is None:
             return self.fixed_ipcw
-        return self.censoring.weights
+        lacks = self.censoring_strata[1]
+        return times(self.censoring.weights, self.each(~lacks) if lacks.any() else None)
 
     @cached
     def pred_weight(self) -> Array | None:
@@ -114,11 +167,23 @@ class Rows:
         """Allow for the censoring weights in a score being estimated."""
         return weighted if self.censoring is None else weighted + self.censoring.effect(weighted)
 
-    @cached
-    def clusters(self) -> tuple[Array, Array, Groups]:
+    def labels(self, way: str) -> Array:
+        """Of ``"cluster"``, of ``"crossed"``, or of ``"both"`` together."""
+        if way == "both":
+            first, second = self.labels("cluster"), self.labels("crossed")
+            return np.asarray(first.astype(np.int64) * _SPAN + second)
+        labels: Array = getattr(self, way)
+        return labels
+
+    def clusters(self, way: str = "cluster") -> tuple[Array, Array, Groups]:
         """Each row's cluster, a row of each cluster, and the clusters of each group."""
-        assert self.cluster is not None
-        return self.groups.distinct(self.cluster)
+        if way not in self._clusters:
+            self._clusters[way] = self.groups.distinct(self.labels(way))
+        return self._clusters[way]
+
+    @cached
+    def _clusters(self) -> dict[str, tuple[Array, Array, Groups]]:
+        return {}
 
     # Predictions and their order.
 
@@ -127,36 +192,51 @@ class Rows:
         """Predictions for statistics on the log or logit scale."""
         return clipped(self.p, self.clip)
 
+    @property
+    def along(self) -> Array | None:
+        """A covariate that orders the rows in place of the prediction; infinite if missing."""
+        return next(iter(self.used_for("along").values()), None)
+
+    @property
+    def x(self) -> Array:
+        """What the rows are ranked by."""
+        return self.p if self.along is None else self.along
+
     def around(self, cut_offs: Array) -> tuple[Array, Array]:
         """The least and greatest predictions that count as lying on each cut-off."""
-        return around(cut_offs, self.precision)
+        return around(cut_offs, self.precision if self.along is None else float)
 
     @property
     def ranked(self) -> "Rows":
-        """Each group in order of prediction, events first among ties. What follows needs that."""
+        """Each group in order of ``x``, events first among ties. What follows needs that."""
         return self if self.is_ranked else self._ranked
 
     @cached
     def _ranked(self) -> "Rows":
-        if len(self._columns()) > 2:
-            return self.take(argsort(self.groups, self.p, ~self.y), self.groups, is_ranked=True)
+        if len(self._columns()) > 2 or self.more:
+            keys = self.p if self.along is None else self.along - self.along.min(initial=0)
+            return self.take(argsort(self.groups, keys, ~self.y), self.groups, is_ranked=True)
         p, is_non_event = sort(self.groups, self.p, ~self.y)
         return self.replace(y=~is_non_event, p=p, is_ranked=True)
 
     @cached
     def ties(self) -> Groups:
-        """Runs of equal predictions."""
-        return self.groups.runs(changes(self.p))
+        """Runs of equal ``x``."""
+        return self.groups.runs(changes(self.x))
 
     @property
     def range(self) -> tuple[Array, Array]:
-        """The lowest and highest prediction in each group."""
+        """The lowest and highest ``x`` in each group."""
         groups = self.groups
-        return groups.pick(self.p, groups.starts), groups.pick(self.p, groups.ends)
+        return groups.pick(self.x, groups.starts), groups.pick(self.x, groups.ends)
 
     def quantiles(self, levels: Array) -> Array:
-        return quantiles(self.groups, self.p, self.pred_weight, levels)
+        return quantiles(self.groups, self.x, self.pred_weight, levels)
 
     def up_to(self, cut_offs: Array) -> Array:
         """The position after the last row at or below each cut-off."""
-        return self.groups.search(self.p, self.around(cut_offs)[1], "right")
+        return self.groups.search(self.x, self.around(cut_offs)[1], "right")
+
+    def only(self, kept: Array) -> "Rows":
+        """Some of the rows, with the weights that they have now."""
+        return self.subdivide(self.groups).take(np.flatnonzero(kept), self.groups.masked(kept))

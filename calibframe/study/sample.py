@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibframe.engine.arrays import Array, Fields, cached, times
+from calibframe.engine.groups import Groups
 from calibframe.engine.results import Status, flag
 from calibframe.engine.threads import Pieces
 from calibframe.study.design import Design
@@ -21,6 +22,11 @@ class Sample:
     n_missing: Array
     #: A hash of each group's key, from which its random stream derives.
     seeds: Array | None = None
+    #: With repeats: each as a group of its own, and the repeats of each real group.
+    repeats: "tuple[Sample, Groups] | None" = None
+
+    #: Which of the predictions these are.
+    model: int = 0
 
     def __len__(self) -> int:
         return len(self.n_missing)
@@ -35,7 +41,12 @@ class Sample:
         return Sample(Pieces([rows]), self.design, np.zeros(len(rows.groups), dtype=np.int64))
 
     def under(self, design: Design) -> "Sample":
-        return self if design == self.design else dataclasses.replace(self, design=design)
+        """The same rows under another design."""
+        if design == self.design:
+            return self
+        other = dataclasses.replace(self, design=design)
+        vars(other)["totals"] = self.totals
+        return other
 
     def select(self, chosen: Array) -> "Sample":
         if len(chosen) == len(self):
@@ -73,6 +84,13 @@ class Sample:
         return units.whole_clusters().total(lambda each: {"n": each.number})["n"]
 
     @property
+    def fewest_clusters(self) -> Array:
+        """Of either key, if two are crossed."""
+        return np.asarray(
+            np.min([self.under(x).n_clusters for x in self.design.resampled.ways[:2]], 0)
+        )
+
+    @property
     def observed(self) -> Array:
         return self.totals["observed"] / self.totals["outcome_weight"]
 
@@ -91,13 +109,25 @@ class Sample:
         return np.minimum(self.totals["events"], self.totals["non_events"])
 
     @cached
+    def effective_events(self) -> tuple[Array, Array]:
+        """Kish's number of the class that has fewer by that count; and its size-biased weight."""
+        totals = self.totals
+        mass = np.array([totals["observed"], totals["outcome_weight"] - totals["observed"]])
+        squares = np.array(
+            [totals["squared_events"], totals["squared_weight"] - totals["squared_events"]]
+        )
+        number = np.fmin(mass**2 / squares, [totals["events"], totals["non_events"]])
+        return number.min(axis=0), np.choose(number.argmin(axis=0), squares / mass)
+
+    @cached
     def pred_status(self) -> Array:
         return np.where(self.totals["n"] == 0, Status.EMPTY, Status.OK)
 
     @cached
     def status(self) -> Array:
         """The problems that stop every statistic of the outcome."""
-        return flag(self.pred_status, (self.totals["outcome_weight"] == 0, Status.NO_FOLLOW_UP))
+        cause = Status.ONE_CLASS if self.design.case_control else Status.NO_FOLLOW_UP
+        return flag(self.pred_status, (self.totals["outcome_weight"] == 0, cause))
 
     @cached
     def class_status(self) -> Array:
@@ -108,22 +138,34 @@ class Sample:
     def simulation_status(self) -> Array:
         """The problems that stop a simulation: one cluster does not show how clusters vary."""
         return flag(
-            self.status, (self.design.clustered & (self.n_clusters < 2), Status.ONE_CLUSTER)
+            self.status, (self.design.clustered & (self.fewest_clusters < 2), Status.ONE_CLUSTER)
         )
 
     def counts(self) -> Fields:
-        """The count columns of an estimate table."""
+        """The count columns of an estimate table. Each subject counts once."""
+        if self.repeats is not None:
+            each, groups = self.repeats
+            found = each.counts() | {"n_missing": np.zeros(len(each))}
+            once = {name: groups.sum(values) for name, values in found.items()} | {
+                "n_missing": self.n_missing
+            }
+            return {name: np.round(x / np.maximum(groups.sizes, 1)) for name, x in once.items()}
         return {
             "n": self.totals["n"],
             "events": self.totals["events"],
-            "n_clusters": self.n_clusters.astype(np.int64),
+            "n_clusters": self.fewest_clusters if self.design.crossed else self.n_clusters,
             "n_missing": self.n_missing,
             "n_boundary": self.extremes["n_boundary"],
+            "n_censored": self.totals["lost"],
         }
+
+    @property
+    def n_repeats(self) -> Array:
+        return np.ones(len(self)) if self.repeats is None else np.maximum(self.repeats[1].sizes, 1)
 
 
 def _totals(rows: Rows) -> Fields:
-    n, events = rows.tally(), rows.tally(rows.y)
+    n, events, v = rows.tally(), rows.tally(rows.y), rows.subject_weight
     lost = np.zeros_like(n) if rows.lost is None else rows.tally(rows.lost)
     return {
         "rows": rows.groups.sizes,
@@ -135,7 +177,8 @@ def _totals(rows: Rows) -> Fields:
         "expected": rows.groups.sum(times(rows.p, rows.pred_weight)),
         "outcome_weight": rows.groups.sum(rows.filled(rows.outcome_weight)),
         "squared_weight": rows.total(rows.filled(rows.subject_weight)),
-        "observed": 1.0 * (events if rows.subject_weight is None else rows.total(rows.y)),
+        "observed": 1.0 * (events if v is None else rows.total(rows.y)),
+        "squared_events": 1.0 * (events if v is None else rows.total(v * rows.y)),
     }
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +18,7 @@ from calibframe.engine.arrays import (
     is_sorted,
     take,
 )
-from calibframe.engine.groups import Groups
+from calibframe.engine.groups import Groups, stable_sort
 from calibframe.engine.results import Contrast, Job, Table, check_size
 from calibframe.engine.threads import Pieces, advance, parallel_map, tracking
 from calibframe.study.design import Design
@@ -26,9 +26,9 @@ from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
 
 
-def pred_column(model: int) -> str:
-    """Where a model's predictions are, among columns that are otherwise named as in ``Rows``."""
-    return f"p.{model}"
+def own_column(name: str, model: int) -> str:
+    """Columns are named as in ``Rows``; one that differs between models has this name."""
+    return f"{name}.{model}"
 
 
 def sort_into_runs(columns: Fields, codes: Array, n_groups: int) -> tuple[Fields, Array, Array]:
@@ -98,6 +98,7 @@ class Study:
     runs: Array
     n_missing: Array
     seeds: Array | None = None
+    stratum_sizes: Array | None = None
 
     def __len__(self) -> int:
         return len(self.n_missing)
@@ -127,27 +128,50 @@ class Study:
         index, _ = self._runs.rows_of(np.where(chosen[:, None] < 0, -1, runs).ravel())
         return index, Groups.of_sizes(self.sizes[chosen] * (chosen >= 0))
 
+    def _of_model(self, model: int) -> Fields:
+        parts = {name: name.partition(".") for name in self.columns}
+        return {
+            own: self.columns[name]
+            for name, (own, _, of) in parts.items()
+            if of in ("", str(model))
+        }
+
     def rows(self, index: Index, groups: Groups, model: int) -> Rows:
-        columns = {name: each for name, each in self.columns.items() if "." not in name}
-        found: dict[str, Any] = take(columns | {"p": self.columns[pred_column(model)]}, index)
-        p = found.pop("p")
+        found: dict[str, Any] = take(self._of_model(model), index)
+        p, more = found.pop("p"), {name: found.pop(name) for name in list(found) if ":" in name}
         return Rows(
-            groups, p=p.astype(float, copy=False), precision=p.dtype, clip=self.design.clip, **found
+            groups,
+            p=p.astype(float, copy=False),
+            precision=p.dtype,
+            more=more,
+            clip=self.design.clip,
+            stratum_sizes=self.stratum_sizes,
+            is_censored_by_risk=self.design.censored_by_risk,
+            **found,
         )
 
     def _sample(self, chosen: Array, *pieces: Rows) -> Sample:
-        """Each group's largest weight becomes 1, so that no square overflows or vanishes."""
-        weights = [each.groups.max(each.weight) for each in pieces if each.weight is not None]
-        if weights:
-            most = np.max(weights, axis=0)
-            pieces = tuple(rows.replace(weight=rows.weight / rows.each(most)) for rows in pieces)
         seeds = None if self.seeds is None else self.seeds[chosen]
         return Sample(Pieces(pieces), self.design, self.n_missing[chosen], seeds)
 
+    def _whole(self, *sides: tuple[Array, Rows]) -> list[Sample]:
+        """Samples of whole groups, as their design prepares them."""
+        chosen, rows = [each[0] for each in sides], [_scaled(each[1])[0] for each in sides]
+        if not self.design.repeated:
+            return list(map(self._sample, chosen, self.design.prepared(*rows)))
+        split, repeats = _split_by_repeat(rows)
+        samples = []
+        for groups, each in zip(chosen, self.design.prepared(*split), strict=True):
+            stacked = each.subdivide(Groups(each.groups.bounds[repeats.bounds]))
+            once = replace(
+                self._sample(groups[repeats.ids], each), design=self.design.replace(repeated=False)
+            )
+            samples.append(replace(self._sample(groups, stacked), repeats=(once, repeats)))
+        return samples
+
     def _divided(self, chosen: Array, model: int) -> list[Rows]:
         """One large group as several pieces, with each cluster whole in one of them."""
-        own = {name: each for name, each in self.columns.items() if "." not in name}
-        own = take(own | {pred_column(0): self.columns[pred_column(model)]}, self.index(chosen)[0])
+        own = take(self._of_model(model), self.index(chosen)[0])
         bits = math.ceil(math.log2(self.sizes[chosen[0]] / BLOCK_ROWS))
         runs = np.diff(np.linspace(0, self.sizes[chosen[0]], (1 << bits) + 1).astype(np.intp))[None]
         if "cluster" in own:
@@ -162,19 +186,19 @@ class Study:
         """What a job is given for these results, which are of one model."""
         chosen, model = results // self.n_models, results[0] % self.n_models
         if families is None or job.contrast is None:
-            return [self._sample(chosen, self.rows(*self.index(chosen), model))]
+            return self._whole((chosen, self.rows(*self.index(chosen), model)))
         if job.contrast.leave_out:
             others, by_result = families.others(results)
             index, groups = self.index(others // self.n_models)
             rest = self.rows(index, Groups(groups.bounds[by_result.bounds]), model)
-            return [self._sample(chosen, rest)]
+            return self._whole((chosen, rest))
         groups_there, models = np.divmod(families.references[results], self.n_models)
         is_other_model = groups_there[0] >= 0 and models[0] != model
         sides = [(chosen, model), (groups_there, models[0] if is_other_model else model)]
         rows = [self.rows(*self.index(groups), own) for groups, own in sides]
         if is_other_model:
             rows = [each.replace(identity=np.arange(len(each))) for each in rows]
-        return [self._sample(groups, each) for (groups, _), each in zip(sides, rows, strict=True)]
+        return self._whole((chosen, rows[0]), (groups_there, rows[1]))
 
     def run(self, job: Job, families: Families | None = None, progress: bool = True) -> Table:
         """Compute a job for every group and model; a job with a contrast needs ``families``."""
@@ -196,9 +220,12 @@ class Study:
         def compute(results: Array) -> Table:
             if is_divided(results):
                 chosen, model = np.divmod(results, self.n_models)
-                table = job.compute(self._sample(chosen, *self._divided(chosen, model[0])))
+                table = job.compute(
+                    self._sample(chosen, *_scaled(*self._divided(chosen, model[0])))
+                )
             else:
-                table = job.compute(*self._samples(results, job, families))
+                samples, model = self._samples(results, job, families), results[0] % self.n_models
+                table = job.compute(*(replace(each, model=int(model)) for each in samples))
             advance(0 if job.random else costs[results].sum())
             return table.renumbered(results)
 
@@ -209,7 +236,29 @@ class Study:
 
 
 def needs_whole_groups(job: Job, design: Design) -> bool:
-    return job.whole or job.contrast is not None or design.censored
+    return job.whole or job.contrast is not None or design.needs_whole_groups
+
+
+def _scaled(*pieces: Rows) -> list[Rows]:
+    """Each group's largest weight becomes 1, so that no square overflows or vanishes."""
+    if not (largest := [x.groups.max(x.weight) for x in pieces if x.weight is not None]):
+        return list(pieces)
+    return [rows.replace(weight=rows.weight / rows.each(np.max(largest, 0))) for rows in pieces]
+
+
+def _split_by_repeat(sides: list[Rows]) -> tuple[list[Rows], Groups]:
+    """Each repeat as a group, the same ones on all sides; and the repeats of each real group."""
+    span = 1 + max(int(rows.labels("repeat").max(initial=0)) for rows in sides)
+    keys = [rows.groups.ids * span + rows.labels("repeat") for rows in sides]
+    n_groups, found = len(sides[0].groups), []
+    orders = [stable_sort(each, n_groups * span) for each in keys]
+    # A group without rows keeps one repeat, so that it does not vanish.
+    empty = np.flatnonzero(sum(rows.groups.sizes for rows in sides) == 0) * span
+    occurring = np.unique(np.concatenate([empty, *(each[changes(each)] for _, each in orders)]))
+    for rows, (order, ordered) in zip(sides, orders, strict=True):
+        groups = Groups(np.append(ordered.searchsorted(occurring), len(rows)))
+        found.append(rows.take(order, groups, repeat=None))
+    return found, Groups(occurring.searchsorted(np.arange(n_groups + 1) * span))
 
 
 def _spans(costs: Array) -> list[slice]:

@@ -86,3 +86,12 @@ def terms(given: Any, default: Sequence[str]) -> list[Term]:
 def draws(n: int, seed: int, parameter: str = "n_boot") -> Draws:
     least = 0 if parameter == "n_boot" and n == 0 else 2
     return Draws(check_count(parameter, n, least, MAX_DRAWS), check_count("seed", seed, 0, 2**64))
+
+
+def refuse_inflated(method: str, given: Sequence[Term]) -> None:
+    if names := [term.name for term in given if not term.has_variance]:
+        raise CalibrationError(
+            f"Noise inflates {listing(names)}, more so in small groups and for finer predictions, "
+            f"so {method}() would mislead. Use the term 'debiased_reliability' for calibration "
+            "error, and 'auc' or 'brier' for the rest."
+        )

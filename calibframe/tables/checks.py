@@ -1,34 +1,34 @@
 """A checklist for the design and the data, with what to do about each finding."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
+import scipy
 
-from calibframe.engine.arrays import Array, logit, times
+from calibframe.engine.arrays import logit, sum_by, times
 from calibframe.engine.results import Axis, Job, Schema, Status, Table
 from calibframe.fits.bins import Binning, cut
 from calibframe.fits.logistic import line_fit
 from calibframe.study.sample import Sample
+from calibframe.tables.design_checks import DESIGN_CHECKS, Finding
 from calibframe.tables.hypotheses import hosmer_lemeshow
 from calibframe.terms import TERMS
 from calibframe.terms.term import Assessment, Options
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Where a check applies, where it is serious, and a message to fill from ``values``."""
-
-    found: Array
-    serious: Array | bool
-    message: str
-    values: tuple[Array, ...] = ()
 
 
 def _not_estimable(on: Assessment) -> Finding:
     status = TERMS["slope"].of(on).status
     message = "The slope cannot be estimated ({}). Rely on O:E and the bins, or merge small groups."
     return Finding(status != Status.OK, True, message, (np.array(Status.NAMES)[status],))
+
+
+def _no_follow_up(on: Assessment) -> Finding:
+    message = (
+        "Nobody was followed to the horizon, overall or in a whole region of risk, so the data "
+        "cannot show the outcome there. Use an earlier horizon."
+    )
+    return Finding(on.sample.status == Status.NO_FOLLOW_UP, True, message)
 
 
 def _missing(on: Assessment) -> Finding:
@@ -45,7 +45,8 @@ def _heavy_censoring(on: Assessment) -> Finding:
     share = on.sample.totals["lost"] / on.sample.totals["n"]
     message = (
         "{:.0%} of subjects were censored before the horizon, so the results lean on censoring "
-        "being unrelated to risk. Check that, or use an earlier horizon."
+        "being unrelated to the outcome, given what censoring= allows for. Name there any other "
+        "cause of dropping out, or use an earlier horizon."
     )
     return Finding(share > 0.3, share > 0.5, message, (share,))
 
@@ -91,10 +92,12 @@ def _boundary(on: Assessment) -> Finding:
 
 
 def _influential_rows(on: Assessment) -> Finding:
-    by_subject = on.sample.under(on.sample.design.replace(clustered=False).resampled)
+    by_subject = on.sample.under(
+        on.sample.design.replace(clustered=False, crossed=False, stratified=False).resampled
+    )
     slope = line_fit(by_subject)[1]
     assert slope.influence is not None
-    deviations = slope.influence.deviations(slope.index)
+    deviations = slope.influence.deviations(slope.index, by_subject.design)
     shift = deviations.groups.max(np.abs(deviations["d"][0]))
     in_se = shift / slope.se
     message = (
@@ -105,7 +108,7 @@ def _influential_rows(on: Assessment) -> Finding:
 
 
 def _few_clusters(on: Assessment) -> Finding:
-    number = on.sample.n_clusters
+    number = on.sample.fewest_clusters
     message = (
         "Clusters: {}. With under 20, intervals are wide and tests have little power; with one "
         "there are none. Keep the default jackknife, and pool groups where that makes sense."
@@ -172,6 +175,31 @@ def _reversed(on: Assessment) -> Finding:
     return Finding(auc["estimate"] < 0.5 - 1e-9, auc["upper"] < 0.5, message, (auc["estimate"],))
 
 
+def _merged_base_rates(on: Assessment) -> Finding:
+    rows, sample = on.sample.rows, on.sample
+    keys = [
+        *rows.used_for("merged").values(),
+        *(x for x in (rows.cluster, rows.stratum) if x is not None),
+    ]
+    skill, n = np.zeros(len(sample)), sample.effective_n
+    for key in keys:
+        codes, _, levels = rows.groups.distinct(key)
+        weight = rows.filled(rows.outcome_weight)
+        mass, events = (sum_by(codes, x, levels.n_rows) for x in (weight, weight * rows.y))
+        between = levels.sum(np.nan_to_num(events**2 / mass)) / sample.totals["outcome_weight"]
+        share = (between - sample.observed**2) / (sample.observed * (1 - sample.observed))
+        # Chance alone gives k groups the share (k - 1) / n.
+        k = levels.sizes
+        is_real = (n > 20 * k) & (scipy.special.chdtrc(k - 1, n * share) < 0.001)
+        skill = np.fmax(skill, np.where(is_real, (share - (k - 1) / n) / (1 - k / n), 0))
+    message = (
+        "Groups with different event rates are merged here. Forecasting each one's own rate "
+        "would earn a Brier skill of {:.2f}, and it lifts the AUC too. Assess them with by=, or "
+        "give their rates as brier(reference=)."
+    )
+    return Finding(skill > 0.05, skill > 0.15, message, (skill,))
+
+
 CHECKS: dict[str, Callable[[Assessment], Finding]] = {
     "not_estimable": _not_estimable,
     "missing_outcomes": _missing,
@@ -187,12 +215,32 @@ CHECKS: dict[str, Callable[[Assessment], Finding]] = {
     "binning_sensitivity": _binning,
     "opposite_errors": _opposite_errors,
     "reversed_predictions": _reversed,
+    "no_follow_up": _no_follow_up,
+    "merged_base_rates": _merged_base_rates,
 }
+#: Findings that rest on the declared design, and so are dropped where that proves wrong.
+_BLAME_THE_MODEL = ("binning_sensitivity", "opposite_errors")
 
 
 def _table(sample: Sample) -> Table:
+    if sample.repeats is not None:
+        # The first repeat stands for all.
+        first = sample.repeats[0].select(sample.repeats[1].starts)
+        sample = replace(first, n_missing=sample.counts()["n_missing"].astype(np.int64))
     on = Assessment(sample.ranked, Options())
-    findings = [check(on) for check in CHECKS.values()]
+    of_design = [check(sample, on) for check in DESIGN_CHECKS.values()]
+    is_sound = ~np.any(
+        [
+            x.found
+            for x, name in zip(of_design, DESIGN_CHECKS, strict=True)
+            if name != "fitted_on_these_rows"
+        ],
+        axis=0,
+    )
+    of_data = {name: check(on) for name, check in CHECKS.items()}
+    for name in _BLAME_THE_MODEL:
+        of_data[name] = replace(of_data[name], found=of_data[name].found & is_sound)
+    findings = [*of_data.values(), *of_design]
     found = np.array([each.found for each in findings])
     message = np.full(found.shape, "", dtype=object)
     for slot, group in zip(*np.nonzero(found), strict=True):
@@ -205,5 +253,6 @@ def _table(sample: Sample) -> Table:
 
 
 CHECKING = Job(
-    Schema((Axis("check", tuple(CHECKS)),), ("severity", "message"), marker="message"), _table
+    Schema((Axis("check", (*CHECKS, *DESIGN_CHECKS)),), ("severity", "message"), marker="message"),
+    _table,
 )

@@ -13,6 +13,7 @@ from calibframe.engine.sorting import distinct_first
 from calibframe.engine.threads import in_batches
 from calibframe.inference.means import outcome_mean
 from calibframe.inference.proportions import class_shares, effective_size, modified_wilson
+from calibframe.inference.rubin import combined, each_repeat, for_each_repeat
 from calibframe.study.merging import FEW_CELLS, coarsened
 from calibframe.study.sample import Sample
 
@@ -22,7 +23,7 @@ _POINTS = 100
 def _difference_up_to(sample: Sample, cut_offs: Array) -> Fields:
     """The mean of y - p over all subjects, counting only those up to each cut-off."""
     rows, confidence = sample.rows, sample.design.confidence
-    counted = 1.0 * (rows.p <= rows.each(around(cut_offs)[1]))
+    counted = 1.0 * (rows.x <= rows.each(around(cut_offs)[1]))
     fields = outcome_mean(sample, lambda _: counted * (rows.y - rows.p)).fields()
     events, others = class_shares(sample, counted)
     # Residuals hide the variance where events are few, so the interval is that of the rate.
@@ -46,12 +47,17 @@ def _difference_up_to(sample: Sample, cut_offs: Array) -> Fields:
 def _table(sample: Sample) -> Table:
     rows, groups = sample.rows.ranked, sample.rows.groups
     at = distinct_first(rows.quantiles(np.arange(1, _POINTS + 1) / _POINTS))
-    ends = groups.search(rows.p, around(at)[1], "right")
+    ends = groups.search(rows.x, around(at)[1], "right")
     below = groups.pick(groups.cumsum(rows.filled(rows.pred_weight)), ends - 1)
-    cells = coarsened(sample.ranked, also_at=ends, cells=FEW_CELLS)
-    fields = in_batches(partial(_difference_up_to, cells), at, len(cells.rows))
-    share = np.minimum(below / sample.totals["pred_weight"], 1)
-    return Table.ragged(fields | {"at": at, "share": share}, "at")
+    share = np.minimum(below / groups.sum(rows.filled(rows.pred_weight)), 1)
+    each, cut_offs = each_repeat(sample).ranked, for_each_repeat(sample, at)
+    ends = each.rows.groups.search(each.rows.x, around(cut_offs)[1], "right")
+    cells = coarsened(each, also_at=ends, cells=FEW_CELLS)
+    fields = in_batches(partial(_difference_up_to, cells), cut_offs, len(cells.rows))
+    if sample.repeats is not None:
+        # A repeat with no rows so low says nothing there.
+        fields["status"] = np.where(ends > each.rows.groups.starts, fields["status"], Status.EMPTY)
+    return Table.ragged(combined(sample, fields, bounds=(-1, 1)) | {"at": at, "share": share}, "at")
 
 
 def cumulative_table() -> Job:

@@ -28,7 +28,13 @@ def _table(sample: Sample, n_bins: int, scale: Scale) -> Table:
         np.maximum(totals["outcome_weight"] - totals["observed"], 0),
     )
     shares = [np.nan_to_num(each / each.sum(axis=0)) for each in (events, others)]
-    columns = edges[:-1], edges[1:], totals["n"], totals["events"], *shares, sample.status
+    columns = (
+        edges[:-1],
+        edges[1:],
+        *(np.round(totals[x] / sample.n_repeats) for x in ("n", "events")),
+        *shares,
+        sample.status,
+    )
     return Table.from_grid(dict(zip(HISTOGRAM, columns, strict=True)))
 
 

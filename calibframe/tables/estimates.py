@@ -8,6 +8,7 @@ from calibframe.engine.arrays import Fields
 from calibframe.engine.results import COUNTS, ESTIMATES, Axis, Job, Schema, Table, flag
 from calibframe.errors import CalibrationError, check_choice
 from calibframe.fits.bins import Binning
+from calibframe.inference.rubin import combined, each_repeat
 from calibframe.resampling.bootstrap import bootstrap
 from calibframe.resampling.draws import Draws
 from calibframe.study.sample import Sample
@@ -18,8 +19,18 @@ SUMMARY_TERMS: tuple[TermName, ...] = ("oe_ratio", "citl", "slope", "brier", "au
 _COMPONENTS = ("reliability", "resolution", "uncertainty")
 
 
-def _fields(on: Assessment, terms: list[Term], draws: Draws) -> list[Fields]:
-    return bootstrap(on, terms, draws) if draws.n else [term.of(on).fields() for term in terms]
+def _fields(
+    sample: Sample, terms: list[Term], options: Options, draws: Draws
+) -> tuple[Sample, list[Fields]]:
+    """The sample as it was assessed, and the fields of each term."""
+    on = Assessment(each_repeat(sample), options, terms)
+    found = bootstrap(on, terms, draws) if draws.n else [term.of(on).fields() for term in terms]
+    if sample.repeats is None:
+        return on.sample, found
+    return sample, [
+        combined(sample, fields, "estimate", term.scale, term.ideal, term.bounds, term.n_parameters)
+        for term, fields in zip(terms, found, strict=True)
+    ]
 
 
 def _job(
@@ -36,8 +47,8 @@ def estimates(
     terms: list[Term], options: Options, draws: Draws, labels: Sequence[str] | None = None
 ) -> Job:
     def compute(sample: Sample) -> Table:
-        on = Assessment(sample, options, terms)
-        found, counts = _fields(on, terms, draws), on.sample.counts()
+        sample, found = _fields(sample, terms, options, draws)
+        counts = sample.counts()
         return Table.from_slots([fields | counts for fields in found])
 
     schema = Schema((Axis("term", labels or [term.name for term in terms]),), ESTIMATES)
@@ -48,15 +59,14 @@ def coefficients(draws: Draws) -> Job:
     return estimates([TERMS[name] for name in ("citl", "intercept", "slope")], Options(), draws)
 
 
-def brier(method: str, binning: Binning, bias_correct: bool, draws: Draws) -> Job:
+def brier(method: str, options: Options, draws: Draws) -> Job:
     check_choice("method", method, ("isotonic", "binned"))
     names = ["brier", *_COMPONENTS, "brier_skill"]
     if method == "binned":
         names[1:3] = "binned_reliability", "binned_resolution"
         names += ["within_variance", "within_covariance"]
-    elif bias_correct or binning != Binning():
+    elif options.bias_correct or options.binning != Binning():
         raise CalibrationError('bins=, strategy= and bias_correct= need method="binned".')
-    options = Options(binning=binning, bias_correct=bias_correct)
     labels = [name.removeprefix("binned_") for name in names]
     return estimates([TERMS[name] for name in names], options, draws, labels)
 
@@ -70,8 +80,7 @@ def summary(terms: list[Term], options: Options, draws: Draws) -> Job:
     ends = {"": "estimate", "_lower": "lower", "_upper": "upper"}
 
     def compute(sample: Sample) -> Table:
-        on = Assessment(sample, options, terms)
-        found, sample = _fields(on, terms, draws), on.sample
+        sample, found = _fields(sample, terms, options, draws)
         row = sample.counts() | {"observed": sample.observed, "predicted": sample.predicted}
         for term, fields in zip(terms, found, strict=True):
             row |= {term.name + end: fields[name] for end, name in ends.items()}
@@ -86,7 +95,7 @@ def summary(terms: list[Term], options: Options, draws: Draws) -> Job:
 
 
 def _counts(sample: Sample) -> Table:
-    return Table.from_grid(sample.counts() | {"n_censored": sample.totals["lost"]})
+    return Table.from_grid(sample.counts())
 
 
 COUNTING = Job(Schema((), (*COUNTS, "n_censored")), _counts, whole=False)

@@ -15,6 +15,7 @@ from calibframe.engine.threads import in_batches
 from calibframe.errors import CalibrationError
 from calibframe.inference.means import outcome_mean
 from calibframe.inference.proportions import binomial_interval, class_shares, effective_size
+from calibframe.inference.rubin import combined, each_repeat
 from calibframe.study.merging import merged
 from calibframe.study.sample import Sample
 from calibframe.tables import arguments
@@ -28,6 +29,11 @@ def _net_benefit(sample: Sample, n: Array, cut_off: Array, cost: Array) -> Field
     benefit, (TP, FP) = fields["estimate"], class_shares(sample, treated)
     squares = TP + cost**2 * FP
     variance = np.where(benefit**2 < (1 - 1e-12) * squares, squares - benefit**2, 0)
+    if sample.design.is_guarded and (sample.design.weighted or sample.design.is_balanced):
+        # Sampling that favours one class can be worth more than its number of subjects.
+        n = np.where(
+            np.minimum(rows.tally(treated * rows.y), rows.tally(treated * ~rows.y)) < 5, n, np.inf
+        )
     size = effective_size(variance, fields["se"], fields["dof"], sample.effective_n, n, confidence)
     (TP_low, TP_high), (FP_low, FP_high) = (
         binomial_interval(x, size, confidence) for x in (TP, FP)
@@ -53,7 +59,8 @@ def net_benefit_table(given: Any) -> Job:
         )
     odds = (thresholds / (1 - thresholds))[:, None]
 
-    def compute(sample: Sample) -> Table:
+    def compute(stacked: Sample) -> Table:
+        sample = each_repeat(stacked)
         rows = sample.rows.ranked
         cut_offs, n = rows.around(thresholds)[0][:, None], rows.tally()
         cells = merged(sample.ranked, rows.groups.search(rows.p, cut_offs))
@@ -62,6 +69,7 @@ def net_benefit_table(given: Any) -> Job:
             np.hstack([cut_offs, odds]),
             len(cells.rows),
         )
-        return Table.from_grid(fields | {"treat_all": cells.observed - (1 - cells.observed) * odds})
+        fields["treat_all"] = cells.observed - (1 - cells.observed) * odds
+        return Table.from_grid(combined(stacked, fields, bounds=(-np.inf, 1)))
 
     return Job(Schema((Axis("threshold", thresholds),), NET_BENEFIT), compute)

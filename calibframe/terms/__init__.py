@@ -2,7 +2,15 @@
 
 from typing import Literal, TypeAlias, get_args
 
-from calibframe.terms import coefficients, components, discrimination, errors, risks, scores
+from calibframe.terms import (
+    coefficients,
+    components,
+    debiased,
+    discrimination,
+    errors,
+    risks,
+    scores,
+)
 from calibframe.terms.term import Term
 
 #: The terms that ``metrics()`` gives by default, in order.
@@ -15,10 +23,10 @@ TermName: TypeAlias = Literal[
     UsualTerm,
     "log_loss_reliability", "log_loss_resolution", "log_loss_uncertainty",
     "binned_reliability", "binned_resolution", "within_variance", "within_covariance",
-    "discrimination_slope",
+    "discrimination_slope", "debiased_reliability",
 ]  # fmt: skip
 
-_FAMILIES = (coefficients, components, discrimination, errors, risks, scores)
+_FAMILIES = (coefficients, components, debiased, discrimination, errors, risks, scores)
 TERMS: dict[str, Term] = {
     name: next(getattr(each, name) for each in _FAMILIES if hasattr(each, name))
     for name in get_args(TermName)

@@ -15,13 +15,13 @@ def citl(on: Assessment) -> Estimate:
     return offset_fit(on.sample)
 
 
-@Term("Calibration intercept", "intercept", ideal=0, bounds=ANY, decimals=2)
+@Term("Calibration intercept", "intercept", ideal=0, bounds=ANY, decimals=2, n_parameters=2)
 def intercept(on: Assessment) -> Estimate:
     """The a in expit(a + b logit p)."""
     return on.once(_line)[0]
 
 
-@Term("Calibration slope", "slope", ideal=1, bounds=ANY, decimals=2)
+@Term("Calibration slope", "slope", ideal=1, bounds=ANY, decimals=2, n_parameters=2)
 def slope(on: Assessment) -> Estimate:
     """The b in expit(a + b logit p)."""
     return on.once(_line)[1]

@@ -6,10 +6,12 @@ DeLong, DeLong and Clarke-Pearson (1988), Biometrics 44, 837-845.
 import numpy as np
 
 from calibframe.engine.arrays import Array, Fields, constant, overwrite, times
-from calibframe.engine.results import Status, where_ok
+from calibframe.engine.groups import Groups
+from calibframe.engine.results import Status, flag, where_ok
 from calibframe.inference.intervals import LOGIT, Estimate
 from calibframe.inference.variance import ITSELF, Equation, Influence
 from calibframe.study.rows import Rows
+from calibframe.study.sample import Sample
 from calibframe.terms.term import Assessment, Term
 
 
@@ -27,24 +29,45 @@ def _lies_above(rows: Rows, high: Array, low: Array) -> Array:
     return least > rows.groups.max(np.where(low > 0, rows.p, -np.inf))
 
 
-@Term("AUC", scale=LOGIT, pooling=LOGIT, needs="ranks")
+def _by_fold(sample: Sample) -> tuple[Sample, Rows]:
+    """The sample in order of fold, and its rows with each fold as a group."""
+    rows = sample.rows
+    for fold in rows.used_for("fold").values():
+        codes, _, folds = rows.groups.distinct(fold)
+        order, groups = Groups.sorting(codes, folds.n_rows)
+        rows = rows.take(order, rows.groups, is_ranked=False)
+        return sample.of(rows), rows.replace(groups=groups)
+    return sample, rows
+
+
+@Term("AUC", scale=LOGIT, pooling=LOGIT, needs="ranks", rests_on="classes")
 def auc(on: Assessment) -> Estimate:
-    """The chance that an event outranks a non-event; ties count half."""
-    sample, rows = on.sample.ranked, on.sample.ranked.rows
+    """The chance that an event outranks a non-event; ties count half. Folds are not mixed."""
+    sample, folds = _by_fold(on.sample.ranked)
+    rows = sample.rows
     events, others = (times(each, rows.outcome_weight) for each in (rows.y, ~rows.y))
+    fold_events, fold_others = folds.groups.sum(events), folds.groups.sum(others)
+    if folds is not rows:
+        # A fold of one class has no pairs.
+        events, others = (x * folds.each(fold_events * fold_others > 0) for x in (events, others))
     event_mass, other_mass = rows.groups.sum(events), rows.groups.sum(others)
     # An event's placement is the share of non-events below it.
-    placement = _weight_below(rows, others) / rows.each(other_mass)
+    placement = _weight_below(folds, others) / folds.each(fold_others + 1e-300)
     area = np.clip(rows.groups.sum(events * placement) / event_mass, 0, 1)
-    area = where_ok(sample.class_status, area)
+    status = flag(sample.class_status, (np.isnan(area), Status.ONE_CLASS))
+    area = where_ok(status, area)
     if np.count_nonzero(np.abs(area - 0.5) > 0.5 - 1e-6):
         # Rounding must not hide a perfect ordering.
         area = np.where(_lies_above(rows, events, others) & (area > 0.5), 1, area)
         area = np.where(_lies_above(rows, others, events) & (area < 0.5), 0, area)
 
     def equation(rows: Rows) -> Equation:
-        below = _weight_below(rows, events) / rows.each(event_mass)
+        below = _weight_below(folds, events) / folds.each(fold_events + 1e-300)
         score = [events * (placement - rows.each(area)), others * (rows.each(1 - area) - below)]
+        if folds is not rows:
+            score[1] *= folds.each(fold_events / (fold_others + 1e-300)) * rows.each(
+                other_mass / event_mass
+            )
         if rows.censoring is not None:
             # The two classes' effects on the weights fall on the same rows.
             both = score[0] + score[1] * rows.each(event_mass / other_mass)
@@ -68,10 +91,10 @@ def auc(on: Assessment) -> Estimate:
         sizes = sample.totals["events"], sample.totals["non_events"]
         contrast = [np.sqrt(n / np.where(n > 1, n - 1, np.nan))[None] for n in sizes]
     influence = Influence(sample, equation, contrast, model="scores")
-    return Estimate(area, sample.class_status, influence, interval=interval)
+    return Estimate(area, status, influence, interval=interval)
 
 
-@Term("Discrimination slope", bounds=(-1, 1))
+@Term("Discrimination slope", bounds=(-1, 1), rests_on="classes")
 def discrimination_slope(on: Assessment) -> Estimate:
     """The mean p of events minus that of non-events. Tjur (2009), American Statistician 63."""
     sample = on.sample

@@ -51,6 +51,8 @@ def difference(on: Assessment) -> Estimate:
         return overwrite(
             fields,
             one_class,
+            status=flag(fields["status"], (True, rate["status"])),
+            se=fields["se"] + 0 * rate["lower"],
             lower=np.minimum(fields["lower"], rate["lower"] - sample.predicted),
             upper=np.maximum(fields["upper"], rate["upper"] - sample.predicted),
             p_value=np.maximum(fields["p_value"], np.minimum(2 * chance_of_none, 1)),

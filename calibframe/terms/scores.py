@@ -11,6 +11,7 @@ import scipy
 
 from calibframe.engine.arrays import Array, Fields
 from calibframe.engine.results import Status, flag, where_ok
+from calibframe.errors import CalibrationError
 from calibframe.inference.intervals import BELOW_ONE, LOG, LOGIT, Estimate
 from calibframe.inference.means import binomial_variance, outcome_mean
 from calibframe.inference.proportions import event_rate
@@ -71,29 +72,41 @@ def brier(on: Assessment) -> Estimate:
     return outcome_mean(on.sample, lambda rows: np.square(rows.p - rows.y))
 
 
-@Term("Uncertainty")
+@Term("Uncertainty", rests_on="events")
 def uncertainty(on: Assessment) -> Estimate:
     """o (1 - o), for the event rate o."""
     plain = _score_of_the_rate(on.sample, bernoulli_variance, 1 - 2 * on.sample.observed)
     return plain.corrected(on.once(rate_variance)) if on.options.bias_correct else plain
 
 
-@Term("Brier skill score", "skill", bounds=(-np.inf, 1), scale=BELOW_ONE)
+@Term("Brier skill score", "skill", bounds=(-np.inf, 1), scale=BELOW_ONE, rests_on="events")
 def brier_skill(on: Assessment) -> Estimate:
-    """1 - brier / uncertainty."""
-    sample, rate = on.sample, on.sample.observed
-    variance = bernoulli_variance(rate)
-    ratio = where_ok(sample.class_status, brier.of(on).value / variance)
+    """1 - brier / the Brier score of a reference, which by default is the event rate."""
+    sample, rate, constant = on.sample, on.sample.observed, on.options.reference
+
+    def reference(rows: Rows) -> Array:
+        usual = rows.each(rate) if constant is None else np.array(constant)
+        return next(iter(rows.used_for("reference").values()), usual)
+
+    def sums(rows: Rows) -> Fields:
+        if np.isnan(reference(rows)).any() and rows.used_for("reference"):
+            raise CalibrationError("reference= is missing in some rows. Drop those rows first.")
+        return {"sum": rows.total((rows.y - reference(rows)) ** 2)}
+
+    variance = sample.pieces.total(sums)["sum"] / sample.totals["outcome_weight"]
+    status = flag(sample.status, (~(variance > 1e-24), Status.ONE_CLASS))
+    ratio = where_ok(status, brier.of(on).value / variance)
 
     def equation(rows: Rows) -> Equation:
-        # ratio (y - rate)^2 - (y - p)^2 is linear in y, since y^2 = y.
-        jump = 2 * rows.p + rows.each(ratio * (1 - 2 * rate) - 1)
-        score = rows.score(jump * rows.y - rows.p**2 + rows.each(ratio * rate**2))
+        # ratio (y - r)^2 - (y - p)^2 is linear in y, since y^2 = y.
+        r, k = reference(rows), rows.each(ratio)
+        jump = 2 * rows.p + k * (1 - 2 * r) - 1
+        score = rows.score(jump * rows.y - rows.p**2 + k * r**2)
         M = binomial_variance(rows, jump)
         return Equation(rows, [score], [rows.filled(rows.outcome_weight)], [M])
 
     influence = Influence(sample, equation, [1 / variance[None]], is_uneven=True)
-    plain = Estimate(1 - ratio, sample.class_status, influence)
+    plain = Estimate(1 - ratio, status, influence)
     if not on.options.bias_correct:
         return plain
     shrinkage = variance / uncertainty.of(on).value
@@ -107,7 +120,7 @@ def log_loss(on: Assessment) -> Estimate:
     return replace(loss, status=flag(loss.status, (np.isinf(loss.value), Status.CONTRADICTED)))
 
 
-@Term("Log loss uncertainty")
+@Term("Log loss uncertainty", rests_on="events")
 def log_loss_uncertainty(on: Assessment) -> Estimate:
     """The entropy of the event rate."""
     rate = np.minimum(on.sample.observed, 1)

@@ -21,6 +21,8 @@ class Options:
     smoother: Smoother = field(default_factory=Smoother)
     binning: Binning = field(default_factory=Binning)
     bias_correct: bool = False
+    #: A constant forecast to measure skill against, in place of the event rate.
+    reference: float | None = None
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,17 @@ class Term:
     needs: Literal["totals", "bins", "ranks"] = "totals"
     has_variance: bool = True
     #: How noise inflates it: as a ``"binned"`` or an ``"isotonic"`` fit to the same rows does, or
-    #: as the size of a noisy ``"gap"``.
-    bias: Literal["none", "binned", "isotonic", "gap"] = "none"
+    #: as the size of a noisy ``"gap"``. If that was ``"removed"``, a bootstrap would put it back.
+    bias: Literal["none", "removed", "binned", "isotonic", "gap"] = "none"
+    #: What a small cohort needs for it to be nearly unbiased: any ``"rows"``, both ``"classes"``,
+    #: or several ``"events"``.
+    rests_on: Literal["rows", "classes", "events"] = "rows"
     #: Whether only large values speak against calibration.
     is_error: bool = False
     #: The decimals to show; ``None`` follows the size of the value.
     decimals: int | None = None
+    #: How many parameters its fit has.
+    n_parameters: int = 1
     name: str = ""
     formula: Any = None
 

@@ -97,6 +97,42 @@ pooled <- function(k, tau) {
 }
 out$metafor <- Map(pooled, c(3, 5, 12, 30, 8), c(0.3, 0.2, 0.1, 0.15, 0))
 
-packages <- c("sandwich", "clubSandwich", "rms", "pROC", "metafor", "survey", "riskRegression", "survival")
+# Strata with a domain that lacks some of their units.
+d$stratum <- c(1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4)[d$cluster]
+domain <- subset(svydesign(~cluster, strata = ~stratum, weights = ~w, data = d), cluster %% 5 != 0 & q > 0.25)
+in_domain <- list(
+  svyglm(y ~ offset(L), domain, family = quasibinomial, control = exact),
+  svyglm(y ~ L, domain, family = quasibinomial, control = exact),
+  svyratio(~y, ~p, domain), svymean(~ I((y - p)^2), domain)
+)
+out$strata <- list(
+  estimate = unname(unlist(lapply(in_domain, coef))), se = unname(unlist(lapply(in_domain, SE))), dof = degf(domain)
+)
+
+imputed <- lapply(c(0, 0.25, 0.5, 1), function(a) glm(y ~ qlogis(a * q + (1 - a) * p), binomial, d, control = exact))
+for (i in 1:4) names(imputed[[i]]$coefficients) <- c("a", "b")
+rubin <- summary(mice::pool(imputed), conf.int = TRUE)
+out$mice <- list(estimate = rubin$estimate, se = rubin$std.error, dof = rubin$df, lower = rubin[["2.5 %"]], upper = rubin[["97.5 %"]])
+
+# Kaplan-Meier within eighths of risk, which is the cube root of 600.
+eighth <- cut(d$p, c(0, quantile(d$p, 1:7 / 8, type = 1), 1))
+within <- summary(survfit(Surv(time, factor(state)) ~ eighth, d), times = 3)
+out$by_risk <- list(share = as.numeric(table(eighth)) / n, risk = within$pstate[, 2], se = within$std.err[, 2])
+
+# Small centres, each with its own level and slope.
+centre <- rep(1:80, sample(12:120, 80, replace = TRUE))
+L <- rnorm(length(centre), -2.6, 1.1)
+small <- data.frame(centre, p = round(plogis(L), 4))
+small$L <- qlogis(small$p)
+small$y <- rbinom(length(L), 1, plogis(rnorm(80, -0.1, 0.4)[centre] + small$L))
+write.csv(small[c("centre", "p", "y")], "centres.csv", row.names = FALSE)
+level <- lme4::glmer(y ~ 1 + (1 | centre), small, binomial, offset = L, nAGQ = 10)
+line <- lme4::glmer(y ~ L + (1 | centre), small, binomial, nAGQ = 10)
+out$lme4 <- list(
+  estimate = unname(c(lme4::fixef(level), lme4::fixef(line)[2])),
+  se = sqrt(c(vcov(level)[1, 1], vcov(line)[2, 2])), tau2 = lme4::VarCorr(level)$centre[1]
+)
+
+packages <- c("mice", "lme4", "sandwich", "clubSandwich", "rms", "pROC", "metafor", "survey", "riskRegression", "survival")
 out$versions <- c(R = as.character(getRversion()), sapply(packages, function(x) list(as.character(packageVersion(x)))))
 jsonlite::write_json(out, "frozen.json", auto_unbox = TRUE, digits = NA, pretty = TRUE)

@@ -24,10 +24,11 @@ from calibframe.data.dask.workers import (
     later,
     to_delayed,
 )
-from calibframe.data.labels import distinct_rows
+from calibframe.data.labels import distinct_rows, label_hashes
 from calibframe.data.pandas.frames import Keys, grouped, refuse_dim
 from calibframe.data.reading import read_cases
 from calibframe.data.roles import Roles
+from calibframe.data.sampling import alone_error, leaves_rows_alone, units_of, with_stratum_sizes
 from calibframe.data.source import Source, template
 from calibframe.engine.arrays import Array, Fields, take
 from calibframe.engine.groups import Groups
@@ -73,6 +74,9 @@ class _Scan:
     n_missing: Array
     n_clusters: int
     heaviest: Array
+    #: For the sizes of the strata; and the cluster keys, if they leave each row alone here.
+    units: pd.DataFrame | None
+    alone: pd.DataFrame | None
 
 
 def _scan(frame: pd.DataFrame, roles: Roles, gathers: bool) -> _Scan:
@@ -80,13 +84,18 @@ def _scan(frame: pd.DataFrame, roles: Roles, gathers: bool) -> _Scan:
     n_clusters = 0
     # Only the shuffle of cluster sums needs this count.
     if roles.cluster and not gathers:
-        n_clusters = study.rows(*study.index(np.arange(len(keys))), 0).clusters[2].n_rows
+        n_clusters = study.rows(*study.index(np.arange(len(keys))), 0).clusters()[2].n_rows
     labels = pd.DataFrame(keys.labels, index=range(len(keys)))
     heaviest = np.zeros(len(keys))
     if roles.weights is not None and not gathers:
         rows, groups = study.index(np.arange(len(keys)))
         heaviest = groups.max(study.columns["weight"][rows], 0)
-    return _Scan(audit, labels, study.sizes, study.n_missing, n_clusters, heaviest)
+    columns, alone = columns_of(frame, roles.measured), None
+    units = units_of(columns, roles) if roles.strata else None
+    if len(roles.cluster) > 1:
+        alone = pd.DataFrame({name: label_hashes(columns[name]) for name in roles.cluster})
+        alone = None if alone.duplicated().any() else alone
+    return _Scan(audit, labels, study.sizes, study.n_missing, n_clusters, heaviest, units, alone)
 
 
 @dataclass(frozen=True)
@@ -109,6 +118,11 @@ def _plan(partitions: list[Any], roles: Roles, gathers: bool, scheduler: Schedul
         [later(partial(_scan, roles=roles, gathers=gathers), each) for each in partitions]
     )
     Audit.merge(each.audit for each in scans).enforce(roles)
+    alone = [each.alone for each in scans if each.alone is not None]
+    if len(alone) == len(scans) and leaves_rows_alone(dict(pd.concat(alone).items()), roles):
+        raise alone_error(roles)
+    if roles.strata:
+        roles = with_stratum_sizes(roles, [each.units for each in scans if each.units is not None])
     listed = concat([each.keys for each in scans if len(each.keys)] or [scans[0].keys])
     for name in roles.by:
         # Partitions that found their own categories give them no order, and pandas sorts them.
@@ -200,8 +214,8 @@ def _run_bucket(
 ) -> Table:
     columns = {name: np.concatenate([each[name] for each in pieces]) for name in pieces[0]}
     codes = chosen.searchsorted(columns.pop("group"))
-    if "cluster" in columns:
-        columns["cluster"] = pd.factorize(columns["cluster"])[0]
+    for name in {"cluster", "crossed", "repeat"}.intersection(columns):
+        columns[name] = pd.factorize(columns[name])[0]
     columns, runs, _ = sort_into_runs(columns, codes, len(chosen))
     return Study(columns=columns, runs=runs, **study).run(job, families)
 
@@ -243,6 +257,8 @@ def _gather(
             "n_missing": plan.n_missing[chosen],
             "seeds": seeds[chosen],
         }
+        if plan.roles.strata:
+            study["stratum_sizes"] = np.append(plan.roles.stratum_sizes.to_numpy(), 1)
         run = partial(
             _run_bucket,
             chosen=chosen,

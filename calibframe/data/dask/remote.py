@@ -13,7 +13,7 @@ import pandas as pd
 from calibframe.data.dask.workers import Scheduler, later, to_delayed
 from calibframe.engine.arrays import Fields
 from calibframe.engine.threads import Pieces, add_up
-from calibframe.study.design import Units
+from calibframe.study.units import Units
 
 T = TypeVar("T")
 U = TypeVar("U")

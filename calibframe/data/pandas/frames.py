@@ -12,6 +12,7 @@ from calibframe.data.columns import columns_of
 from calibframe.data.labels import combine, encode, key_hashes
 from calibframe.data.reading import Reading, read_cases
 from calibframe.data.roles import MODEL, Roles
+from calibframe.data.sampling import alone_error, leaves_rows_alone
 from calibframe.data.source import Source
 from calibframe.engine.arrays import Array
 from calibframe.engine.results import Contrast, Job, Status, Table, check_keys
@@ -78,6 +79,10 @@ class Keys:
     def frame(self, job: Job, table: Table, families: Families | None = None) -> pd.DataFrame:
         """The tidy frame for a table."""
         schema, columns = job.schema, self.columns(table.group)
+        if self.roles.has_horizons:
+            columns["horizon"] = pd.Index(self.roles.horizons).array.take(
+                table.group % len(self.roles.pred)
+            )
         check_keys(columns, schema.columns)
         if job.contrast is not None and not job.contrast.leave_out:
             check_keys(columns, ["reference"])
@@ -171,6 +176,8 @@ class FrameSource(Source):
             columns[name] = self.data[name]
         reading = read_cases(columns, roles)
         reading.audit.enforce(self.roles)
+        if leaves_rows_alone(columns, roles):
+            raise alone_error(roles)
         self._study, self._keys = grouped(reading, columns, roles)
 
     def run(self, job: Job) -> pd.DataFrame:

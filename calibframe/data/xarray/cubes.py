@@ -56,11 +56,15 @@ class CubeSource(Source):
     def keys(self) -> tuple[Hashable, ...]:
         return self._layout.keys
 
+    @property
+    def in_force(self) -> Roles:
+        return self._layout.roles
+
     def merged_over(self, over: tuple[Hashable, ...]) -> "CubeSource":
         by = [name for name in self.roles.by if name not in over]
-        used = {dim for name in (*self.roles.measured, *by) for dim in self.data[name].dims}
+        used = {dim for name in (*self.in_force.measured, *by) for dim in self.data[name].dims}
         dim = [each for each in (*self._layout.case_dims, *over) if each in used]
-        return self.with_roles(self.roles.updated({"by": by, "dim": list(dict.fromkeys(dim))}))
+        return self.with_roles(self.in_force.updated({"by": by, "dim": list(dict.fromkeys(dim))}))
 
     def shares_outcomes(self, key: Hashable) -> bool:
         return super().shares_outcomes(key) or self._layout.shares_outcomes(key)

@@ -10,6 +10,7 @@ import xarray as xr
 
 from calibframe.data.labels import encode
 from calibframe.data.pandas.frames import status_names
+from calibframe.data.roles import MODEL
 from calibframe.data.xarray.layout import Layout
 from calibframe.engine.arrays import Array, Fields
 from calibframe.engine.results import Job, Status
@@ -83,6 +84,10 @@ def to_dataset(
             if axis.labels is None
             else np.array(axis.labels)
         )
+    horizon = ["horizon"] * layout.roles.has_horizons
+    if horizon:
+        horizons = pd.Index(layout.roles.horizons).to_numpy()
+        coords["horizon"] = (MODEL, horizons) if layout.roles.has_models else horizons[0]
     if (present := _present(layout)) is not None:
         coords[PRESENT] = present
     result = result.assign_coords(coords).transpose(*layout.keys, *axes)
@@ -99,7 +104,9 @@ def to_dataset(
         others = np.delete(np.arange(len(level.labels)), position)
         result = result.isel({level.name: others}).assign_coords(reference=((), label))
         reference = ["reference"]
-    return with_plan(result, [*layout.keys, *reference, *schema.columns], kept, schema.marker)
+    return with_plan(
+        result, [*layout.keys, *horizon, *reference, *schema.columns], kept, schema.marker
+    )
 
 
 def _present(layout: Layout) -> xr.Variable | None:
@@ -153,7 +160,7 @@ def to_frame(result: xr.Dataset) -> pd.DataFrame:
     )
     if (marker := plan["marker"]) in result.variables and marker is not None:
         values = flat(marker)
-        if values.dtype.kind == "f":
+        if values.dtype.kind in "fmM":
             # An empty group keeps its first row.
             inner = next((name for name in ("bin", "point") if name in result.coords), None)
             keep &= ~np.isnan(values) | (inner is not None and flat(inner) == 1)

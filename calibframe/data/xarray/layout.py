@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from calibframe.data.columns import check_names
+from calibframe.data.columns import as_order, check_names
 from calibframe.data.labels import distinct_rows, encode, key_hashes
 from calibframe.data.pandas.frames import reference_position
 from calibframe.data.roles import MODEL, Roles
+from calibframe.data.sampling import alone_error, leaves_rows_alone, units_of, with_stratum_sizes
 from calibframe.engine.arrays import Array, cached
 from calibframe.engine.results import Contrast, Schema, check_size
 from calibframe.errors import CalibrationError, listing, suggestion
@@ -81,7 +82,19 @@ class Layout:
                 )
             levels.append(Level(MODEL, pd.Index(roles.pred, tupleize_cols=False)))
         keys = (*(dim for dim in cells if dim not in by_dims), *roles.keys)
-        measured = {name: variables[name] for name in roles.measured}
+        roles = _with_implied(data, roles, cases)
+        measured = {name: data[name].variable for name in roles.measured}
+        if roles.is_serial and (when := measured[roles.serial]).dtype == object and when.ndim == 1:
+            # Once here, and not for each of its copies.
+            times = as_order(when.to_numpy())
+            if times.unreadable is None:
+                measured[roles.serial] = xr.Variable(when.dims, times.values)
+        if len(roles.cluster) > 1:
+            _refuse_lone_rows(measured, roles, sizes, cases)
+        if roles.strata:
+            roles = with_stratum_sizes(
+                roles, [units_of(_by_case(measured, _counted(roles), sizes, cases), roles)]
+            )
         return cls(roles, measured, sizes, cells, tuple(cases), tuple(levels), keys)
 
     @property
@@ -206,6 +219,73 @@ class Layout:
             variables=rest | preds,
             levels=(*self.levels, Level(over, labels)),
         )
+
+
+def _with_implied(data: xr.Dataset, roles: Roles, cases: list[Hashable]) -> Roles:
+    """Dates are serial, and the copies of an outcome form a cluster."""
+    indexes = {dim: data.get_index(dim) for dim in cases if data.sizes[dim] > 1}
+    dated = [
+        dim
+        for dim, x in indexes.items()
+        if isinstance(x, pd.DatetimeIndex | pd.PeriodIndex | xr.CFTimeIndex)
+    ]
+    if (
+        len(dated) == 1
+        and roles.serial is None
+        and not roles.strata
+        and roles.cluster in ((), (*dated,))
+    ):
+        roles = roles.updated({"serial": dated[0]})
+    own = [dim for dim in cases if dim in data[roles.outcome].dims]
+    along = {dim for dim in indexes if dim not in own}
+    along -= {dim for name in roles.repeat for dim in data[name].dims}
+    keys = [*roles.unit_keys, *[(roles.serial,)] * roles.is_serial]
+    # A key that does not run along the copies already keeps them together.
+    if (
+        own
+        and along
+        and all(any(along.intersection(data[name].dims) for name in key) for key in keys)
+    ):
+        roles = roles.updated({"crossed": own} if roles.cluster else {"cluster": own})
+    return roles
+
+
+def _counted(roles: Roles) -> list[Hashable]:
+    names = (*roles.strata, *roles.cluster, *roles.repeat, roles.trials, roles.weights)
+    return [name for name in names if name is not None]
+
+
+def _by_case(
+    variables: dict[Hashable, xr.Variable],
+    names: Sequence[Hashable],
+    sizes: dict[Hashable, int],
+    cases: list[Hashable],
+) -> dict[Hashable, Array]:
+    """Some variables as columns, over their own dimensions and those of the cases."""
+    dims = {
+        dim: sizes[dim] for dim in (*cases, *(x for name in names for x in variables[name].dims))
+    }
+    given: dict[Hashable, Any] = variables
+    return {name: given[name].set_dims(dims).to_numpy().ravel() for name in names}
+
+
+def _refuse_lone_rows(
+    variables: dict[Hashable, xr.Variable],
+    roles: Roles,
+    sizes: dict[Hashable, int],
+    cases: list[Hashable],
+) -> None:
+    keys = [variables[name] for name in roles.cluster]
+    dims = {dim for each in keys for dim in each.dims}
+    # Keys on one dimension may be there to pair the cells.
+    is_needless = dims >= set(sizes) or (dims >= set(cases) and len({x.dims for x in keys}) > 1)
+    is_loaded = all(each.chunks is None for each in keys)
+    if (
+        is_needless
+        and is_loaded
+        and leaves_rows_alone(_by_case(variables, roles.cluster, sizes, []), roles)
+    ):
+        raise alone_error(roles)
 
 
 def _level(name: Hashable, variable: xr.Variable) -> Level:

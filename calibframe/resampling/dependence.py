@@ -1,0 +1,72 @@
+"""How much the subjects of a cluster have in common, as the correlation of a Gaussian copula."""
+
+import numpy as np
+import scipy
+
+from calibframe.engine.arrays import Array, expit, logit, sum_by, times
+from calibframe.fits.logistic import line_fit, offset_fit
+from calibframe.resampling.draws import content_ranks
+from calibframe.study.design import Design
+from calibframe.study.rows import Rows
+from calibframe.study.sample import Sample
+
+_HERMITE_TERMS = 40
+_CORRELATIONS = np.linspace(0, 1, 201)
+
+
+def latent_factors(group: Sample) -> "list[Factor]":
+    """One for each cluster key of one group."""
+    if not group.design.clustered:
+        return []
+    fitted = _recalibrated(group)
+    return [Factor(group.rows, way, fitted) for way in group.design.resampled.ways[:2]]
+
+
+class Factor:
+    """The latent correlation at which clusters' totals vary as much as they do in the data."""
+
+    def __init__(self, rows: Rows, design: Design, fitted: Array) -> None:
+        self.cluster, self.n_clusters = content_ranks([rows], rows.labels(design.way), True)
+
+        def sums(values: Array) -> Array:
+            return sum_by(self.cluster, times(values, rows.count), self.n_clusters)
+
+        residual = times(rows.y - fitted, rows.subject_weight)
+        self._independent = float(sums(residual**2).sum())
+        units = design.units(
+            rows, U=[times(residual, rows.count)], size=[rows.filled(rows.pred_weight)]
+        )
+        # Centring the residuals hides part of the variance, and few clusters measure it roughly.
+        share = units["size"][0] / units["size"][0].sum()
+        self._dof = max((1 / np.sum(share**2) - 1) * units.free[0] / (units.number[0] - 1), 1)
+        self._measured = np.sum(units.centred(units["U"][0]) ** 2)
+        self._measured *= 1 if design.stratified else 1 + 1 / self._dof
+
+        # Mehler's expansion gives the covariance of two outcomes as a power series.
+        threshold = np.clip(scipy.special.ndtri(fitted), -30, 30)
+        previous, current = np.zeros(len(rows)), np.exp(-(threshold**2) / 2) / np.sqrt(2 * np.pi)
+        self._implied = np.zeros(len(_CORRELATIONS))
+        for k in range(1, _HERMITE_TERMS + 1):
+            weighted = times(current, rows.weight)
+            over_pairs = np.sum(sums(weighted) ** 2) - np.sum(times(weighted**2, rows.count))
+            self._implied += over_pairs / k * _CORRELATIONS**k
+            previous, current = (
+                current,
+                (threshold * current - np.sqrt(k - 1) * previous) / np.sqrt(k),
+            )
+
+    def correlations(self, rng: np.random.Generator, n_draws: int) -> Array:
+        """One for each draw; their spread plays the part of a t distribution."""
+        variance = self._measured * self._dof / rng.chisquare(self._dof, n_draws)
+        if self._implied[-1] <= 1e-12 * self._independent:
+            return np.zeros(n_draws)
+        implied = np.maximum.accumulate(self._implied)
+        return np.asarray(np.interp(variance - self._independent, implied, _CORRELATIONS))
+
+
+def _recalibrated(group: Sample) -> Array:
+    """Predictions with their overall miscalibration removed, lest it pass for dependence."""
+    intercept, slope = (each.value[0] for each in line_fit(group))
+    if not slope > 0:
+        intercept, slope = np.nan_to_num(offset_fit(group).value[0]), 1.0
+    return expit(intercept + slope * logit(group.rows.clipped))

@@ -1,0 +1,152 @@
+"""Where the data shows that the declared design is wrong; and designs that need a guard."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import xarray as xr
+from pytest import approx
+from scipy.special import expit
+
+from benchmarks.designs import DESIGNS, Design
+from calibframe import CalibrationError
+from tests.helpers import assert_same, assess, simulated, term
+
+DATA = simulated(600, seed=8)
+
+
+def share_found(data, name, **roles):
+    found = assess(data, by="rep", **roles).check()
+    return (found["check"] == name).sum() / data["rep"].nunique()
+
+
+def test_checks_find_faults_and_spare_sound_data():
+    sound, serial = (DESIGNS[x].draw("miscalibrated", 200, 1) for x in ("independent", "serial"))
+    doubled = pd.concat([sound, sound.sample(frac=1, random_state=0)]).sample(
+        frac=1, random_state=1
+    )
+    rng = np.random.default_rng(0)
+    X = sm.add_constant(rng.standard_normal((1000, 3)))
+    refitted = sound.query("rep < 20").copy()
+    refitted["p"] = refitted.groupby("rep")["y"].transform(
+        lambda y: sm.Logit(1.0 * y, X).fit(disp=0).predict()
+    )
+    for name, faulty in {
+        "serial_correlation": serial,
+        "repeated_rows": doubled,
+        "fitted_on_these_rows": refitted,
+    }.items():
+        assert share_found(faulty, name) >= 0.9, name
+        assert share_found(sound, name) <= 0.02, name
+    assert share_found(serial, "serial_correlation", serial="second") == 0
+    nested = Design(2000, clusters=20).draw("calibrated", 200, 2).eval("ward = second % 10")
+    assert share_found(nested, "correlated_clusters", cluster=["cluster", "ward"]) >= 0.9
+    sound = sound.eval("site = cluster // 50").eval("ward = cluster % 10")
+    assert share_found(sound, "correlated_clusters", cluster=["site", "ward"]) <= 0.02
+
+
+def test_groups_of_the_same_subjects_are_not_independent():
+    copies = pd.concat(DATA.assign(copy=i, p=DATA["p"] ** (1 + i / 50)) for i in range(4))
+    cal = assess(copies, by="copy")
+    for method in (cal.pool, cal.compare):
+        with pytest.raises(CalibrationError, match=r"repeat='copy'.*cluster="):
+            method("copy")
+
+
+def test_sites_with_the_same_counts_still_pool():
+    sites = simulated(3000).sort_values("y").groupby(["g", "y"]).head(100)
+    assert set(assess(sites, by="g").pool("g")["n_groups"]) == {3}
+
+
+def test_a_cluster_list_that_leaves_rows_alone():
+    with pytest.raises(CalibrationError, match="crossed='place'"):
+        assess(
+            DATA.eval("time = index // 20").eval("place = index % 20"), cluster=["time", "place"]
+        )
+
+
+@pytest.mark.parametrize(
+    ("roles", "named"),
+    [
+        ({"strata": "s", "serial": "day"}, "strata= does not go with serial="),
+        ({"cluster": "c", "crossed": "k", "serial": "day"}, "three keys"),
+        ({"crossed": "k"}, "needs another in cluster="),
+        ({"prevalence": 0.1, "time": "t", "horizon": 3}, "prevalence= does not go with time="),
+        ({"censoring": "overall"}, "need time="),
+    ],
+)
+def test_unsound_combinations_are_refused_by_name(roles, named):
+    with pytest.raises(CalibrationError, match=named):
+        assess(DATA, **roles)
+
+
+def test_two_clusters_that_agree_say_no_more_than_their_subjects():
+    twins = pd.concat([DATA[:52].assign(c=1), DATA[:52].assign(c=2)])
+    found, alone = (assess(twins, cluster=x).metrics("oe_ratio") for x in ("c", None))
+    assert found["upper"][0] / found["lower"][0] >= 0.98 * alone["upper"][0] / alone["lower"][0]
+
+
+def test_both_sides_of_a_game():
+    sides = pd.concat([DATA, DATA.assign(y=1 - DATA["y"], p=1 - DATA["p"])]).reset_index(
+        names="game"
+    )
+    assert term(assess(sides, cluster="game").coefficients(), "citl", "p_value") == approx(1)
+
+
+def test_crossed_keys_equal_statsmodels():
+    x = np.log(DATA["p"] / (1 - DATA["p"]))
+    pairs = (DATA["c"], DATA["k"], DATA["c"] * 99 + DATA["k"])
+    model = sm.GLM(DATA["y"], np.ones(len(x)), sm.families.Binomial(), offset=x)
+    a, b, both = (
+        model.fit(cov_type="cluster", cov_kwds={"groups": g}).bse.iloc[0] ** 2 for g in pairs
+    )
+    found = assess(DATA, cluster="c", crossed="k", vcov="sandwich").metrics("citl").iloc[0]
+    assert (found["se"] ** 2, found["dof"]) == approx((max(a + b - both, a, b), 14), rel=1e-5)
+
+
+def test_prevalence_is_weights_with_strata_by_outcome():
+    rate = DATA["y"].mean()
+    weighted = DATA.assign(w=np.where(DATA["y"], 0.1 / rate, 0.9 / (1 - rate)))
+    terms, columns = ["citl", "slope", "oe_ratio", "brier"], ["estimate", "se"]
+    expected = assess(weighted, weights="w", strata="y", vcov="sandwich").metrics(terms)
+    assert_same(
+        assess(DATA, prevalence=0.1, vcov="sandwich").metrics(terms)[columns], expected[columns]
+    )
+
+
+def test_a_broadcast_outcome_is_a_cluster():
+    p = expit(np.log(DATA["p"].to_numpy()[:, None]) + np.linspace(0, 1, 5))
+    cube = xr.Dataset({"y": ("patient", DATA["y"]), "p": (("patient", "replicate"), p)})
+    assert "cluster    'patient'" in repr(assess(cube))
+    expected = assess(cube.to_dataframe(), cluster="patient").summary()
+    assert_same(assess(cube).summary().calib.to_frame(), expected)
+
+
+def test_without_censoring_estimates_are_the_binary_ones():
+    followed = DATA.assign(t=np.where(DATA["y"], 1, 9))
+    found = assess(followed, time="t", horizon=3).metrics()
+    assert found["estimate"].tolist() == approx(assess(DATA).metrics()["estimate"].tolist())
+
+
+def test_a_horizon_for_each_prediction():
+    roles = {"outcome": "state", "time": "t", "competing": 2, "censoring": "overall"}
+    found = assess(DATA, pred=["p", "q"], horizon={"p": 1, "q": 3}, **roles).coefficients()
+    apart = [
+        assess(DATA, pred=x, horizon=h, **roles).coefficients() for x, h in (("p", 1), ("q", 3))
+    ]
+    assert found["horizon"].tolist() == [1] * 3 + [3] * 3
+    assert_same(found.drop(columns=["model", "horizon"]), pd.concat(apart))
+
+
+def test_a_region_of_risk_without_follow_up_has_a_status():
+    data = simulated(3000).eval("t = t.where(p < 0.45, t.clip(upper=2))", engine="python")
+    data["state"] = data["state"].where(data["t"] != 2, 0)
+    found = assess(data, outcome="state", time="t", horizon=3, competing=2).summary()
+    assert found["status"].tolist() == ["no_follow_up"]
+
+
+def test_identical_repeats_give_the_bins_of_one():
+    found = assess(pd.concat(DATA.assign(r=i) for i in range(3)), repeat="r").bins()
+    once, columns = assess(DATA).bins(), ["n", "predicted", "observed", "se"]
+    assert_same(found[columns], once[columns])
+    assert found["lower"].tolist() == approx(once["lower"].tolist(), abs=0.01)
