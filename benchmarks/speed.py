@@ -6,7 +6,7 @@ import warnings
 import matplotlib
 import pandas as pd
 
-from benchmarks import out_of_core, sweeps, targets
+from benchmarks import features, out_of_core, sweeps, targets
 from benchmarks.clock import ms, ratio
 from benchmarks.output import publish
 
@@ -26,6 +26,7 @@ def beside_peers():
 
 TABLES = {
     "peers": beside_peers,
+    "features": features.costs,
     "methods": sweeps.methods,
     "shapes": sweeps.shapes,
     "growth": sweeps.growth,

@@ -10,7 +10,7 @@ import dask.dataframe as dd
 import pandas as pd
 
 import calibframe.dask  # noqa: F401  (registers the accessor)
-from benchmarks import peers
+from benchmarks import features, peers
 from benchmarks.clock import ms, peak_bytes, per_group, ratio, seconds
 from benchmarks.inputs import Shape
 from benchmarks.targets import fastest_bins
@@ -35,6 +35,12 @@ METHODS = {
     "compare": (lambda cal: cal(pred=["p", "q"]).compare(), None),
     "pool": (lambda cal: cal.pool("g"), None),
     "pool_curve": (lambda cal: cal.pool_curve("g"), None),
+    "debiased_reliability": (lambda cal: cal.metrics("debiased_reliability"), None),
+    "bins along": (lambda cal: cal.bins(along="q"), None),
+    "curve along": (lambda cal: cal.curve(along="q"), None),
+    "tests along": (lambda cal: cal.tests(along="q"), None),
+    "subgroups, 2 features": (lambda cal: cal.subgroups(["q", "w"]), None),
+    "table": (lambda cal: cal.table(), None),
     "fit_recalibration": (lambda cal: cal.fit_recalibration(), peers.recalibration),
     "cross_recalibrate": (lambda cal: cal.cross_recalibrate("fold"), peers.cross_fit),
 }
@@ -122,7 +128,17 @@ def growth():
     )
     frames = [each.frame() for each in variants]
     used = frames[1][["g", "c", "p", "y"]].memory_usage().sum()
-    for name in ("coefficients", "bins", "brier", "summary", "curve", "tests"):
+    for name in (
+        "coefficients",
+        "bins",
+        "brier",
+        "summary",
+        "curve",
+        "tests",
+        "pool",
+        "bins along",
+        "subgroups, 2 features",
+    ):
         calls = [
             partial(_computed, METHODS[name][0], *each)
             for each in zip(variants, frames, strict=True)
@@ -152,3 +168,7 @@ def overheads():
             "measure": f"peak memory, {n_boot:,} bootstrap draws of 10,000 rows",
             "value": f"{peak / 1e6:.0f} MB",
         }
+    yield {
+        "measure": "peak memory of `subgroups`, 1M rows and 30 features",
+        "value": f"{features.search_memory():.1f} times the columns",
+    }

@@ -40,7 +40,7 @@ def fastest_bins(data, shape, strategy="quantile"):
 
 
 def core():
-    for groups, targets in {1: (20, 2, 4), 20: (25, 4, 8), 2000: (100, 4, 40)}.items():
+    for groups, targets in {1: (20, 2, 4), 20: (25, 4, 8), 2000: (110, 4, 40)}.items():
         plain, clustered = Shape(groups=groups), Shape(groups=groups, cluster_size=4)
         data, size = clustered.frame(), f"{groups:,} group{'s' * (groups > 1)}"
         times = beside(peers.coefficients, clustered, data, "coefficients")
@@ -119,7 +119,7 @@ def pooling():
     yield (
         "1,000 poolings of 30 cohorts",
         "statsmodels",
-        seconds(lambda: calibframe.pool(table, "cohort")),
+        seconds(lambda: calibframe.pool(table, "cohort", method="two_stage")),
         theirs,
         20,
     )

@@ -11,6 +11,7 @@ from calibframe.engine.threads import set_threads
 from calibframe.errors import CalibrationError, CalibrationWarning
 from calibframe.recalibration.model import Recalibration
 from calibframe.recalibration.nested import nested_predict
+from calibframe.scoring import scorer
 from calibframe.version import __version__ as __version__
 
 __all__ = [
@@ -23,5 +24,6 @@ __all__ = [
     "nested_predict",
     "plot",
     "pool",
+    "scorer",
     "set_threads",
 ]

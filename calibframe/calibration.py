@@ -1,22 +1,33 @@
 """``assess``, and the object that it returns."""
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Never, TypeAlias, TypeVar, cast
 
 import pandas as pd
-import xarray as xr
 
-from calibframe.data.pandas.frames import FrameSource
-from calibframe.data.roles import CensoringOption, Horizon, Names, RoleArguments, Roles, Vcov
-from calibframe.data.source import check_container
-from calibframe.data.xarray.cubes import CubeSource
-from calibframe.methods import Tables
+from calibframe.data.containers import source_of
+from calibframe.data.roles import (
+    CensoringOption,
+    Given,
+    Horizon,
+    Names,
+    RoleArguments,
+    Roles,
+    Vcov,
+    as_names,
+)
+from calibframe.data.values import ARRAY_CALL
+from calibframe.errors import CalibrationError
+from calibframe.methods import Tables, Terms
 from calibframe.plot.methods import Plots
 from calibframe.recalibration import fitting
 from calibframe.recalibration.model import Recalibration
 from calibframe.report import overview
+from calibframe.report.paper import Style, paper_table
+from calibframe.tables import arguments
+from calibframe.tables.estimates import SUMMARY_TERMS
 
 DataT = TypeVar("DataT")
 Method: TypeAlias = Literal["intercept", "logistic", "isotonic", "spline"]
@@ -115,10 +126,50 @@ class Calibration(Tables[DataT]):
         """The figures. ``cal.plot()`` is ``cal.plot.reliability()``."""
         return Plots(self, self._source)
 
+    def table(
+        self,
+        terms: Terms = None,
+        over: Names = None,
+        digits: int | Mapping[str, int] | None = None,
+        interval: str = "{estimate} ({lower} to {upper})",
+    ) -> pd.DataFrame:
+        """The paper's table, as text for ``to_latex``, ``to_html`` and ``to_markdown``.
+
+        Parameters
+        ----------
+        terms
+            Default: those of :meth:`summary`.
+        over
+            Keys to pool over. It adds the rows "Pooled" and "New group", a prediction interval.
+        digits
+            The decimals, for all terms or by term. By default they suit each term.
+        interval
+            How to write an estimate with its interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The keys are its index. It has the row "Overall", unless subjects would count twice.
+
+        Examples
+        --------
+        >>> cal.table("slope", over="cohort").index.tolist()[-3:]
+        ['Overall', 'Pooled', 'New group']
+        """
+        names = [each.name for each in arguments.terms(terms, SUMMARY_TERMS)]
+        return paper_table(self._source, names, as_names("over", over), Style(digits, interval))
+
     def report(
-        self, path: str | os.PathLike[str], *, title: str = "Calibration report", over: Names = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str = "Calibration report",
+        over: Names = None,
+        thresholds: float | Iterable[float] | None = None,
+        along: Names = None,
+        features: Names = None,
     ) -> Path:
-        """Write one self-contained HTML page: counts, summary, figures, findings and methods.
+        """Write one self-contained HTML page, with the overall result first.
 
         Parameters
         ----------
@@ -127,7 +178,11 @@ class Calibration(Tables[DataT]):
         title
             The page's heading.
         over
-            The keys to pool over. Default: a single ``by`` key whose groups share no clusters.
+            The keys whose groups are separate studies, to be pooled.
+        thresholds
+            The risks at which a decision would be taken, for a table of net benefit.
+        along, features
+            Columns to draw calibration along, and to search for subgroups in.
 
         Returns
         -------
@@ -139,29 +194,31 @@ class Calibration(Tables[DataT]):
         'validation.html'
         """
         from calibframe.report.page import write
+        from calibframe.report.sections import Request
 
-        return write(self, self._source, Path(path), title, over)
+        named = as_names("over", over), as_names("along", along), as_names("features", features)
+        return write(self._source, Path(path), title, Request(*named, thresholds))
 
 
 def assess(
-    data: DataT,
-    *,
-    outcome: Hashable = None,
-    pred: Names = None,
-    by: Names = None,
-    cluster: Names = None,
-    weights: Hashable = None,
-    trials: Hashable = None,
+    data: DataT | None = None,
+    *positional: Never,
+    outcome: Given = None,
+    pred: Given = None,
+    by: Given = None,
+    cluster: Given = None,
+    weights: Given = None,
+    trials: Given = None,
     event: object = None,
-    time: Hashable = None,
+    time: Given = None,
     horizon: Horizon | Mapping[Any, Horizon] | None = None,
     competing: object = None,
     censoring: CensoringOption = "risk",
-    strata: Names = None,
-    prevalence: float | Hashable = None,
-    serial: Hashable = None,
-    crossed: Names = None,
-    repeat: Names = None,
+    strata: Given = None,
+    prevalence: Given = None,
+    serial: Given = None,
+    crossed: Given = None,
+    repeat: Given = None,
     clip: float | None = None,
     vcov: Vcov = "auto",
     confidence: float = 0.95,
@@ -170,16 +227,21 @@ def assess(
 ) -> Calibration[DataT]:
     """Give the data's columns their roles. The typed form of ``data.calib(...)``.
 
+    A role takes a column's name; an array or list, by position; a Series or DataArray, by its
+    labels; or a function of the data. With values alone, ``data`` can be left out.
+
     Parameters
     ----------
-    data
-        A pandas or dask DataFrame, or an xarray Dataset.
+    data, positional
+        A pandas, polars or dask DataFrame, an xarray Dataset, an Arrow Table or a DuckDB
+        relation. Nothing else is given by position.
     outcome
         The 0/1 column; with ``trials``, the number of events; with ``time``, the status then.
     pred
-        The probability column. A list adds the key ``model``, and uses the rows complete in all.
+        The probability column. A list, or a mapping from names, adds the key ``model``, and uses
+        the rows complete in all.
     by
-        Columns or index levels that form groups.
+        Columns or index levels that form groups; also a ``pd.Grouper``, or ``"time.season"``.
     cluster
         The independent unit, such as the patient or hospital. A list means the combination.
     weights
@@ -231,18 +293,14 @@ def assess(
     [1.25]
     """
     given = locals()
+    if positional:
+        raise CalibrationError(
+            f"Give the roles by name: {ARRAY_CALL}, or assess(data, outcome='y', pred='p')."
+        )
     return assess_as(
         data, cast(RoleArguments, {role: given[role] for role in RoleArguments.__annotations__})
     )
 
 
 def assess_as(data: Any, given: RoleArguments) -> Calibration[Any]:
-    roles = Roles().updated(given)
-    if isinstance(data, pd.DataFrame):
-        return Calibration(FrameSource(data, roles))
-    if isinstance(data, xr.Dataset):
-        return Calibration(CubeSource(data, roles))
-    check_container(data)
-    from calibframe.data.dask.partitions import PartitionedSource
-
-    return Calibration(PartitionedSource(data, roles))
+    return Calibration(source_of(data, Roles(), given))

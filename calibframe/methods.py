@@ -8,6 +8,7 @@ import numpy as np
 from calibframe.along import Along, subgroups
 from calibframe.combine import pool as pooling
 from calibframe.combine.compare import comparison
+from calibframe.data.containers import source_of
 from calibframe.data.labels import label_hashes
 from calibframe.data.reading import read_reference
 from calibframe.data.results import adjust_p_values, adjustment
@@ -68,11 +69,14 @@ class Tables(Generic[DataT]):
         >>> len(cal.summary()), len(cal(by=None).summary())
         (3, 1)
         """
-        return type(self)(self._source.with_roles(self._source.roles.updated(roles)))
+        return type(self)(source_of(self._source.data, self._source.roles, roles))
+
+    def _delivered(self, result: Any) -> DataT:
+        return cast(DataT, self._source.delivered(result))
 
     def _run(self, job: Job, progress: bool = True) -> DataT:
         with hidden(not progress):
-            return cast(DataT, self._source.run(job))
+            return self._delivered(self._source.run(job))
 
     def _reading(self, use: str, names: Sequence[Hashable], read: Callable[[Any], Array]) -> Self:
         """The same, with further columns that a job will find in its rows."""
@@ -336,7 +340,7 @@ class Tables(Generic[DataT]):
         1    2  50        0.6      0.64  0.501  0.759
         """
         if along is not None:
-            return cast(DataT, Along(self._source, along).bins(bins, strategy, interval))
+            return self._delivered(Along(self._source, along).bins(bins, strategy, interval))
         return self._run(bin_table(arguments.binning(bins, strategy), interval))
 
     def bin_sensitivity(
@@ -416,7 +420,7 @@ class Tables(Generic[DataT]):
         0  0.2     0.467  5
         """
         if along is not None:
-            return cast(DataT, Along(self._source, along).curve(method, at, bandwidth, kernel))
+            return self._delivered(Along(self._source, along).curve(method, at, bandwidth, kernel))
         return self._run(curve_table(method, at, bandwidth, kernel, seed), progress)
 
     def distribution(
@@ -468,7 +472,7 @@ class Tables(Generic[DataT]):
         [-0.025, -0.125, -0.025, 0.025]
         """
         if along is not None:
-            return cast(DataT, Along(self._source, along).cumulative())
+            return self._delivered(Along(self._source, along).cumulative())
         return self._run(cumulative_table())
 
     def net_benefit(self, thresholds: float | Iterable[float] | None = None) -> DataT:
@@ -541,7 +545,7 @@ class Tables(Generic[DataT]):
         if along is None:
             result = self._run(hypothesis_table(arguments.binning(bins, strategy)), progress)
         else:
-            result = Along(self._source, along).tests(bins, strategy)
+            result = self._delivered(Along(self._source, along).tests(bins, strategy))
         return result if method is None else adjust_p_values(result, self._source.keys, method)
 
     def subgroups(self, features: Names, depth: int = 2, alpha: float = 0.05) -> DataT:
@@ -572,7 +576,7 @@ class Tables(Generic[DataT]):
         >>> cal(by=None, pred="true_risk").subgroups(["sex", "cohort"]).empty
         True
         """
-        return cast(DataT, subgroups(self._source, features, depth, alpha, power=False))
+        return self._delivered(subgroups(self._source, features, depth, alpha, power=False))
 
     def subgroup_power(self, features: Names, depth: int = 2, alpha: float = 0.05) -> DataT:
         """How many subgroups :meth:`subgroups` tries, and how large a fault it could miss.
@@ -593,7 +597,7 @@ class Tables(Generic[DataT]):
         >>> cal(by=None).subgroup_power(["sex", "cohort"])["share"].tolist()
         [0.01, 0.04, 0.1, 0.25]
         """
-        return cast(DataT, subgroups(self._source, features, depth, alpha, power=True))
+        return self._delivered(subgroups(self._source, features, depth, alpha, power=True))
 
     def simulate(
         self,
@@ -772,8 +776,8 @@ class Tables(Generic[DataT]):
         options = arguments.options(smooth, bandwidth, kernel, bins, strategy)
         chosen, draws = arguments.terms(terms, SUMMARY_TERMS), arguments.draws(n_boot, seed)
         with hidden(not progress):
-            return cast(
-                DataT, pooling.pool_terms(self._source, over, chosen, options, draws, method)
+            return self._delivered(
+                pooling.pool_terms(self._source, over, chosen, options, draws, method)
             )
 
     def pool_curve(
@@ -804,4 +808,4 @@ class Tables(Generic[DataT]):
         [3, 3]
         """
         points = _POOLING_GRID if at is None else at
-        return cast(DataT, pooling.pool_curve(self._source, over, points, method))
+        return self._delivered(pooling.pool_curve(self._source, over, points, method))

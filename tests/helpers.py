@@ -50,11 +50,11 @@ METHODS = {
     "simulate": lambda cal: cal.simulate(["slope", "ece"], n_sim=30),
     "debiased": lambda cal: cal.metrics("debiased_reliability", bins=4),
     "skill": lambda cal: cal.brier(reference=0.3),
-    "bins_along": lambda cal: cal.bins(4, along="w"),
-    "spline_along": lambda cal: cal.curve(along="w"),
-    "lowess_along": lambda cal: cal.curve("lowess", [0.8, 1.2], along="w"),
-    "cumulative_along": lambda cal: cal.cumulative(along="w"),
-    "tests_along": lambda cal: cal.tests(along="w"),
+    "bins_along": lambda cal: cal.bins(4, along="p"),
+    "spline_along": lambda cal: cal.curve(along="p"),
+    "lowess_along": lambda cal: cal.curve("lowess", [0.3, 0.45], along="p"),
+    "cumulative_along": lambda cal: cal.cumulative(along="p"),
+    "tests_along": lambda cal: cal.tests(along="p"),
     "check": lambda cal: cal.check(),
 }
 

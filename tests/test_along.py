@@ -122,5 +122,5 @@ def test_every_role_on_every_container(design):
 
 
 def test_too_large_a_search_is_refused():
-    with pytest.raises(CalibrationError, match="limit is 20,000,000"):
+    with pytest.raises(CalibrationError, match="limit is 50,000,000"):
         assess(planted(10, 30, 0, 0)[0]).subgroups(FEATURES[:30], depth=3)

@@ -127,7 +127,7 @@ ERRORS = {
     ),
     "duplicated column": (DATA.rename(columns={"q": "p"}), {}, "2 columns are named 'p'"),
     "key like a result": (DATA.rename(columns={"g": "n"}), {"by": "n"}, "rename"),
-    "values for a name": (DATA, {"pred": DATA["p"]}, "name of a column"),
+    "too few values": (DATA, {"pred": DATA["p"].to_numpy()[1:]}, "values, and there are"),
     "unknown role": (DATA, {"clusters": "c"}, "Did you mean 'cluster'"),
     "no horizon": (DATA, {"time": "t"}, "needs horizon="),
     "no time": (DATA, {"horizon": 2}, "need time="),

@@ -29,7 +29,7 @@ def test_docstrings_describe_every_parameter(method):
 
 def test_assess_shows_every_role():
     shown = list(inspect.signature(calibframe.assess).parameters)
-    assert shown == ["data", *RoleArguments.__annotations__]
+    assert shown == ["data", "positional", *RoleArguments.__annotations__]
 
 
 @pytest.mark.parametrize("name", ["summary", "simulate", "compare", "pool"])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from calibframe.resampling import draws
 from calibframe.study import merging
 from tests.helpers import DESIGNS, METHODS, assess, simulated
 
@@ -39,3 +40,32 @@ def test_merged_rows_give_what_single_rows_give(monkeypatch, name, roles):
     assert found["se"].tolist() == approx(exact["se"].tolist(), rel=0.01)
     widths = [(each["upper"] - each["lower"]).tolist() for each in (found, exact)]
     assert widths[0] == approx(widths[1], rel=0.01)
+
+
+@pytest.mark.parametrize("roles", [{}, {"weights": "w"}, {"cluster": "day"}], ids=str)
+def test_draws_in_cells_match_draws_of_rows(roles):
+    """On the very same draws, so that only the cells differ."""
+    found, usual = [], draws.Draws.of
+
+    def both(self, population, evaluate, group, as_rows=False):
+        def totals(cells):
+            return lambda rng, n: [cells[0].totals(population.draw(rng, n)[0])], population.size
+
+        exact = usual(self, population, evaluate, group, as_rows=True)
+        fast = usual(self, population, evaluate, group)
+        population.in_cells = totals
+        found.append([x["value"] for x in (exact, usual(self, population, evaluate, group), fast)])
+        return exact
+
+    cal = assess(DATA[:8000], **roles)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(draws.Draws, "of", both)
+        cal.metrics(n_boot=150)
+        cal.simulate(n_sim=150)
+    for exact, in_cells, fast in found:
+        sd = exact.std(axis=1) + 1e-12
+        assert (np.abs((in_cells - exact).mean(axis=1)) < 0.1 * sd).all()
+        assert (np.abs(in_cells.std(axis=1) - sd) < 0.05 * sd + 1e-11).all()
+        # Other random numbers: within four Monte Carlo errors.
+        assert (np.abs(fast.mean(axis=1) - exact.mean(axis=1)) < 4 * sd * (2 / 150) ** 0.5).all()
+        assert (np.abs(fast.std(axis=1) - sd) < 0.35 * sd + 1e-11).all()

@@ -209,10 +209,18 @@ def test_a_mean_over_the_colours_is_drawn_once():
     assert mpl.colors.same_color(diamond.get_facecolor(), "black")
 
 
-def test_identifiers_and_dates_get_rows_and_no_profile():
+def test_identifiers_get_rows_and_dates_a_profile():
     data = DATA.assign(day=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(DATA["half"], "D"))
-    for key in ("c", "day"):
-        assert len(assess(data, by=key).plot.forest("citl").ax.get_yticks()) == data[key].nunique()
+    assert len(assess(data, by="c").plot.forest("citl").ax.get_yticks()) == data["c"].nunique()
+    assert assess(data, by="day").plot.forest("citl").ax.get_xlabel() == "day"
+
+
+def test_a_forest_shows_its_numbers_or_ranks_many_groups():
+    row, text = CAL.metrics("slope").iloc[0], words(CAL.plot.forest("slope", pooled=True))
+    assert "{estimate:.2f} ({lower:.2f} to {upper:.2f})".format(**row) in text
+    assert f"{row['events']}/{row['n']}" in text
+    assert "\N{GREEK SMALL LETTER TAU}\N{SUPERSCRIPT TWO} = " in text
+    assert "ranked" in words(assess(simulated(4000), by="day").plot.forest("citl"))
 
 
 def test_the_grids_own_methods_still_work():

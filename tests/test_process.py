@@ -145,8 +145,8 @@ def test_limits_hold_under_a_cap_on_memory():
         print(int(bins["n"].sum().compute(scheduler="synchronous")))
         with refused("200,000 facets"):
             assess(keyed(200_000, 200_000), by="a").plot.net_benefit()
-        with refused("1,000 rows"):
-            assess(keyed(50_000, 1000), by="a").plot.forest(n_boot=1_000_000)
+        with refused("30,000 rows"):
+            assess(keyed(50_000, 30_000), by="a").plot.forest(n_boot=1_000_000)
     """
     assert run_python(code).split() == ["20000", "200000"]
 

@@ -14,7 +14,8 @@ REAL = calibframe.datasets.load_rand_hie().sample(300, random_state=0, ignore_in
 REAL = REAL[["plan", "visited", "risk"]].astype({"plan": str}).round(4)
 REAL.loc[[5, 9], "risk"] = np.nan
 ROLES = {"outcome": "visited", "pred": "risk", "by": "plan"}
-EVERY_METHOD = METHODS | {
+EVERY_METHOD = {name: each for name, each in METHODS.items() if "along" not in name} | {
+    "along": lambda cal: cal.bins(along="risk"),
     "compare": lambda cal: cal.compare("plan"),
     "pool": lambda cal: cal.pool("plan"),
     "pool_curve": lambda cal: cal.pool_curve("plan"),

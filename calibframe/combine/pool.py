@@ -18,7 +18,7 @@ from calibframe.combine.meta_analysis import (
 from calibframe.combine.same_subjects import FINGERPRINT, fingerprints, refuse_same_subjects
 from calibframe.data.columns import check_names
 from calibframe.data.reductions import Reduction
-from calibframe.data.results import once_checked
+from calibframe.data.results import as_frame, once_checked
 from calibframe.data.roles import Names, as_names
 from calibframe.data.rowwise import column_names
 from calibframe.data.source import Source, check_container
@@ -208,11 +208,37 @@ def _pool_source(
             apart,
             merged,
         )
+    return once_checked(pooled, lambda _: None, _subjects_checked(source, names, job.whole))
+
+
+def _subjects_checked(source: Source, names: tuple[Hashable, ...], whole: bool) -> Any:
+    """A number, perhaps lazy, whose computation fails if groups hold the same subjects."""
     check = Reduction(
         names, "term", list(FINGERPRINT), ("n_excluded", "status"), partial(_check_subjects, names)
     )
-    checked = check.of(source.run(fingerprints(job.whole)), None, None)["n_excluded"].sum()
-    return once_checked(pooled, lambda _: None, checked)
+    return check.of(source.run(fingerprints(whole)), None, None)["n_excluded"].sum()
+
+
+def repeats_subjects(source: Source, names: tuple[Hashable, ...]) -> bool:
+    """Whether the same subjects are in several groups, as patients are at each dose."""
+    if any(map(source.shares_outcomes, names)):
+        return True
+    if source.design.clustered and not source.design.serial:
+        apart, merged = (
+            as_frame(x.run(COUNTING)).sum(numeric_only=True)
+            for x in (source, source.merged_over(names))
+        )
+        if apart["n"] == apart["n_clusters"] > merged["n_clusters"]:
+            return True
+    try:
+        as_frame(
+            once_checked(
+                source.run(COUNTING), lambda _: None, _subjects_checked(source, names, True)
+            )
+        )
+    except CalibrationError:
+        return True
+    return False
 
 
 def _refuse_if_fewer(message: str, apart: int, merged: int) -> None:

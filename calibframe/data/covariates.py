@@ -37,7 +37,7 @@ class Covariate:
         """Only a column of text or labels is read for this."""
         is_cube = isinstance(data, xr.Dataset)
         dtype = data[name].dtype if is_cube and name in data else None
-        dtype = dtype if is_cube else columns_of(template(data), [name])[name].dtype
+        dtype = dtype if is_cube else columns_of(template(data, [name]), [name])[name].dtype
         if (kind := getattr(dtype, "kind", "O")) in "iufMm":
             return cls(name, "dates" if kind == "M" else "durations" if kind == "m" else "numbers")
         distinct = _distinct(data, name)
@@ -144,9 +144,10 @@ def _distinct(data: Any, name: Hashable) -> "pd.Index[Any]":
         codes, distinct = factorized(column if column.ndim == 1 else np.ravel(column))
         return distinct[np.unique(codes[codes >= 0])].tolist()
 
-    def merge(*parts: Iterable[Any]) -> "pd.Index[Any]":
-        return pd.Index([each for part in parts for each in part], tupleize_cols=False).unique()
+    def merge(*parts: Iterable[Any]) -> list[Any]:
+        return [each for part in parts for each in part]
 
     found = summarize(data, [name], measure, merge)
-    distinct: pd.Index[Any] = found if isinstance(found, pd.Index) else found.compute()
-    return distinct
+    listed: list[Any] = found if isinstance(found, list) else found.compute()
+    distinct: pd.Index[Any] = pd.Index(listed, tupleize_cols=False)
+    return distinct.unique()

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from calibframe.data import foreign
 from calibframe.data.roles import MODEL
 from calibframe.data.source import check_container, template
 from calibframe.data.xarray import labelled
 from calibframe.engine.arrays import Array
+from calibframe.engine.results import POOLED
 from calibframe.errors import check_choice
 
 
@@ -20,6 +22,10 @@ def as_frame(result: Any) -> pd.DataFrame:
     check_container(result)
     if isinstance(result, xr.Dataset):
         return labelled.to_frame(result)
+    if foreign.library_of(result):
+        table = foreign.to_pandas(result)
+        unordered = [x for x in table.select_dtypes("category") if not table[x].cat.ordered]
+        return table.astype(dict.fromkeys(unordered, pd.Index([""]).dtype))
     frame: pd.DataFrame = result if isinstance(result, pd.DataFrame) else result.compute()
     return frame
 
@@ -28,6 +34,9 @@ def on_frame(function: Callable[..., pd.DataFrame], table: Any, *scalars: Any) -
     """Apply a function to a whole pandas or dask frame; lazily for dask."""
     if isinstance(table, pd.DataFrame):
         return function(table, *scalars)
+    if foreign.library_of(table):
+        found = function(as_frame(table), *scalars)
+        return foreign.like(found, table, found.columns.difference(list(POOLED), sort=False))
     meta = function(template(table), *(0 for _ in scalars))
     return table.repartition(npartitions=1).map_partitions(
         function, *scalars, meta=meta, enforce_metadata=False

@@ -24,6 +24,8 @@ from calibframe.errors import (
 from calibframe.study.design import Design
 
 Names: TypeAlias = Hashable | Iterable[Hashable]
+#: Names, values, or a function of the data.
+Given: TypeAlias = Hashable | Iterable[Any] | Callable[[Any], Any]
 Horizon: TypeAlias = float | timedelta | np.timedelta64
 CensoringOption: TypeAlias = Literal["risk", "overall"] | list[Any] | tuple[Any, ...] | None
 Vcov: TypeAlias = Literal["auto", "model", "sandwich", "jackknife"]
@@ -35,22 +37,22 @@ EXAMPLE_CALL = 'data.calib(outcome="<0/1 column>", pred="<probability column>")'
 class RoleArguments(TypedDict, total=False):
     """The keyword arguments of ``assess``, ``df.calib(...)`` and ``cal(...)``."""
 
-    outcome: Hashable
-    pred: Names
-    by: Names
-    cluster: Names
-    weights: Hashable
-    trials: Hashable
+    outcome: Given
+    pred: Given
+    by: Given
+    cluster: Given
+    weights: Given
+    trials: Given
     event: object
-    time: Hashable
+    time: Given
     horizon: Horizon | Mapping[Any, Horizon] | None
     competing: object
     censoring: CensoringOption
-    strata: Names
-    prevalence: float | Hashable
-    serial: Hashable
-    crossed: Names
-    repeat: Names
+    strata: Given
+    prevalence: Given
+    serial: Given
+    crossed: Given
+    repeat: Given
     clip: float | None
     vcov: Vcov
     confidence: float
@@ -104,12 +106,14 @@ class Roles:
     labels_like_columns: tuple[object, ...] = ()
     #: Further columns that one job reads, each with its use and a function that reads it.
     extras: tuple[tuple[Hashable, str, Callable[[Any], Array]], ...] = ()
+    #: The values of keys that share their name with another column.
+    key_values: Mapping[Hashable, Any] = field(default_factory=dict, compare=False)
     #: Keys that were in ``by`` before it was changed.
     merged: tuple[Hashable, ...] = field(default=(), compare=False)
     #: The units in each stratum by its hash, where the data is read in pieces.
     stratum_sizes: Any = field(default=None, compare=False)
 
-    def updated(self, given: RoleArguments) -> "Roles":
+    def updated(self, given: RoleArguments, keys: Mapping[Hashable, Any] | None = None) -> "Roles":
         """Return these roles with the given ones replaced."""
         new: dict[str, Any] = dict(given)
         known = RoleArguments.__annotations__
@@ -138,6 +142,9 @@ class Roles:
             new["merged"] = tuple(
                 x for x in dict.fromkeys(self.merged + self.by) if x not in new["by"]
             )
+            kept = {name: x for name, x in self.key_values.items() if name in new["by"]}
+            new["key_values"] = kept | dict(keys or {})
+            new["merged"] = tuple(x for x in new["merged"] if x not in self.key_values)
         if "competing" in given:
             new["competing"] = as_tuple(given["competing"])
         if not isinstance(censoring := given.get("censoring", self.censoring), str):

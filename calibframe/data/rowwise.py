@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from calibframe.data import foreign
 from calibframe.data.columns import Column, check_names, columns_of
 from calibframe.data.source import check_container, template
 from calibframe.data.xarray.cells import aligned
@@ -21,6 +22,8 @@ def column_names(data: Any) -> list[Hashable]:
     check_container(data)
     if isinstance(data, xr.Dataset):
         return list(dict.fromkeys([*data.variables, *data.dims]))
+    if foreign.library_of(data):
+        return foreign.names_of(data)
     levels = template(data).index.names
     return [
         *data.columns,
@@ -68,6 +71,7 @@ def summarize(
     """``merge(*measures)`` over the chunks of the data: a value, or a delayed one."""
     names = list(dict.fromkeys(names))
     check_names(names, column_names(data))
+    data = foreign.to_pandas(data, names) if foreign.library_of(data) else data
     if isinstance(data, xr.Dataset):
         _, arrays = _arrays(data, names)
 
@@ -99,6 +103,10 @@ def assign(
         check_names(names, column_names(data))
     if isinstance(data, pd.DataFrame):
         return _assign_frame(computed, data, context)
+    if foreign.library_of(data):
+        used = foreign.to_pandas(data, [name for names, _ in computed.values() for name in names])
+        found = _assign_frame(computed, used, context)
+        return foreign.with_columns(data, {new: found[new] for new in computed})
     if not isinstance(data, xr.Dataset):
         meta = template(data).copy()
         for new in computed:

@@ -2,12 +2,13 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
 import pandas as pd
 import xarray as xr
 
+from calibframe.data import foreign
 from calibframe.data.roles import Roles
 from calibframe.engine.results import Job
 from calibframe.errors import CalibrationError
@@ -26,6 +27,10 @@ class Source(ABC):
 
     @abstractmethod
     def run(self, job: Job) -> Any: ...
+
+    def delivered(self, result: Any) -> Any:
+        """A result in the container that the user expects."""
+        return result
 
     @property
     def in_force(self) -> Roles:
@@ -60,18 +65,25 @@ def is_dask_frame(data: object) -> bool:
 
 
 def check_container(data: object) -> None:
-    if not (isinstance(data, pd.DataFrame | xr.Dataset) or is_dask_frame(data)):
+    if not (
+        isinstance(data, pd.DataFrame | xr.Dataset)
+        or is_dask_frame(data)
+        or foreign.library_of(data)
+    ):
         kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
         raise CalibrationError(
-            f"The data must be a pandas or dask DataFrame or an xarray Dataset, not a {kind}. "
-            "Convert it first, for example with .to_pandas() or pd.DataFrame({...})."
+            "The data must be a pandas, polars or dask DataFrame, an xarray Dataset, an Arrow "
+            f"Table or a DuckDB relation, not a {kind}. Give arrays by name: "
+            "calibframe.assess(outcome=y, pred=p)."
         )
 
 
-def template(frame: Any) -> pd.DataFrame:
-    """A pandas frame itself; for a dask frame, one without rows that has its columns."""
+def template(frame: Any, names: Iterable[Hashable] | None = None) -> pd.DataFrame:
+    """A pandas frame itself; for another, one without rows that has at least these columns."""
     if isinstance(frame, pd.DataFrame):
         return frame
+    if foreign.library_of(frame):
+        return foreign.to_pandas(frame, names, no_rows=True)
     from dask.dataframe.utils import make_meta
 
     empty: pd.DataFrame = make_meta(frame)

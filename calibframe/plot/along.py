@@ -10,6 +10,7 @@ from calibframe.engine.results import EXPECTED
 from calibframe.errors import CalibrationError, check_choice
 from calibframe.plot.arrangement import FacetOptions, arrange
 from calibframe.plot.lines import draw_band
+from calibframe.plot.risk_axis import date_axis
 from calibframe.plot.tables import Layer, keys_of, read
 from calibframe.plot.wording import label, level
 
@@ -71,7 +72,6 @@ def along(
 
     ``curve`` adds a smooth to the bins. ``scale`` is the covariate's, and ``limits`` the risks'.
     """
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     from calibframe.plot.canvas import Canvas
 
@@ -137,9 +137,7 @@ def along(
             )
             continue
         if at.dtype.kind == "M":
-            dates: Any = AutoDateLocator, ConciseDateFormatter
-            ax.xaxis.set_major_locator(locator := dates[0](minticks=3, maxticks=6))
-            ax.xaxis.set_major_formatter(dates[1](locator, show_offset=high - low < 365))
+            date_axis(ax, float(high - low))
         elif scale == "log":
             ax.xaxis.set_major_formatter("{x:g}")
             ax.tick_params("x", which="minor", labelbottom=False)

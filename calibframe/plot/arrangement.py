@@ -144,6 +144,14 @@ def left_over(
     return rest
 
 
+def _is_grid(table: pd.DataFrame, keys: Sequence[Hashable]) -> bool:
+    """Whether two keys cross, in few enough columns."""
+    sizes = [n_distinct(table, [key]) for key in keys]
+    return (
+        len(keys) == 2 and max(sizes) <= 8 and n_distinct(table, keys) >= 0.75 * sizes[0] * sizes[1]
+    )
+
+
 def arrange(
     table: pd.DataFrame,
     keys: Sequence[Hashable],
@@ -171,6 +179,8 @@ def arrange(
         placed["hue"] = rest
     elif placed["col"] and not placed["row"] and options.get("col_wrap") is None:
         placed["row"] = rest
+    elif _is_grid(table, rest) and not (placed["row"] or placed["col"] or options.get("col_wrap")):
+        placed["row"], placed["col"] = ([x] for x in sorted(rest, key=lambda x: table[x].nunique()))
     else:
         placed["col"] += rest
     for name, own in placed.items():

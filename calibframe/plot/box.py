@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Row: TypeAlias = dict[Hashable, Any]
 
-BOX_TERMS: tuple[TermName, ...] = ("oe_ratio", "citl", "slope")
+BOX_TERMS: tuple[TermName, ...] = ("oe_ratio", "citl", "slope", "auc")
 MOST_SERIES = 4
 _GLYPHS = "\N{BLACK CIRCLE}\N{BLACK SQUARE}\N{BLACK DIAMOND}\N{BLACK UP-POINTING TRIANGLE}"
 

@@ -87,7 +87,7 @@ class Canvas:
         self._channels, self._grid = channels, None
         self.lettering, self._titles = lettering or Lettering(), dict[Axes, str]()
         row, col, hue = (channels[name] for name in CHANNELS)
-        self._needs_legend = bool(set(hue.keys) - {*row.keys, *col.keys})
+        self.needs_legend = bool(set(hue.keys) - {*row.keys, *col.keys})
         self._colours = _palette(hue, options.get("palette"))
         self.ink, self.paper = mpl.rcParams["text.color"], mpl.rcParams["axes.facecolor"]
         #: A font size for notes, in points.
@@ -122,7 +122,7 @@ class Canvas:
         self.is_overlaid = any(len({each.rank for each in own}) > 1 for _, own in self.panels)
 
     def _series(self, labels: dict[Hashable, str], rank: int) -> Series:
-        return Series(labels, rank, self._colours[rank], rank * self._needs_legend)
+        return Series(labels, rank, self._colours[rank], rank * self.needs_legend)
 
     def _make_grid(
         self, table: pd.DataFrame, defaults: dict[str, Any], given: FacetOptions
@@ -202,7 +202,7 @@ class Canvas:
         """Label the figure. The legend shows each colour's ``marks``, and the reference lines."""
         hue, text = self._channels["hue"], " ".join(filter(None, caption))
         entries = []
-        for rank, level in enumerate(hue.levels if self._needs_legend else ()):
+        for rank, level in enumerate(hue.levels if self.needs_legend else ()):
             series = self._series({}, rank)
             style = series.line | ({} if "line" in marks else {"linestyle": ""})
             entries.append(

@@ -27,7 +27,7 @@ _SOURCES = "bins(), bin_sensitivity(), curve() or pool_curve()"
 _SETTINGS = ("strategy", "n_bins", "binning", "smoother", "bandwidth")
 _POINT = ["predicted", "observed", "lower", "upper"]
 # The histogram's strip, as a share of the risks' own height.
-_STRIP = 0.15
+_STRIP = 0.28
 _DIAGONAL = np.linspace(0, 1, 21)
 
 
@@ -108,6 +108,10 @@ def reliability(
             )
     axis = RiskAxis.covering(scale, _to_cover(tables, intervals), limits)
     canvas = Canvas(main, keys, channels, options)
+    if max(len(own) for _, own in canvas.panels) > 2:
+        # More bands, intervals and histograms than this hide one another.
+        tables.pop("distribution", None)
+        band, intervals = band and "bins" not in tables, intervals and "curve" not in tables
     layers = {name: Layer(each, canvas.keys) for name, each in tables.items()}
     room, tops = _STRIP * ("distribution" in layers), []
     for ax, own in canvas.panels:

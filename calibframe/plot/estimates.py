@@ -9,16 +9,21 @@ import pandas as pd
 
 from calibframe.data.results import as_frame
 from calibframe.data.roles import MODEL, Names, as_names
+from calibframe.engine.arrays import Array
 from calibframe.errors import CalibrationError, as_tuple, check_choice
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange, chosen, left_over
 from calibframe.plot.intervals import Panel, robust_limits
+from calibframe.plot.risk_axis import date_axis
 from calibframe.plot.tables import ESTIMATE, Layer, check_layer, keys_of, n_distinct, read
-from calibframe.plot.wording import ideal_of, level, reason, term_name
+from calibframe.plot.wording import decimals, ideal_of, level, reason, term_name
 
 if TYPE_CHECKING:
     from calibframe.plot.canvas import Series
 
-MAX_ROWS = 600
+MAX_ROWS = 20_000
+#: With more rows than this, groups are ranked and not named.
+MOST_NAMED = 100
+_RANKED_HEIGHT = 14
 _MOST_STEPS = 15
 _NAME_INCHES = 2.6
 _PLACE = "_place"
@@ -58,12 +63,21 @@ def read_estimates(table: Any, terms: Any = None) -> pd.DataFrame:
 
 
 def _is_numeric(column: "pd.Series[Any]") -> bool:
-    return column.dtype.kind in "iuf" and bool(column.notna().all()) and column.nunique() > 1
+    is_dated = column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype)
+    return (
+        (is_dated or column.dtype.kind in "iuf")
+        and bool(column.notna().all())
+        and column.nunique() > 1
+    )
 
 
 def _is_quantity(column: "pd.Series[Any]") -> bool:
     """Many whole numbers are more likely to name hospitals than to be doses."""
-    return _is_numeric(column) and (column.nunique() <= _MOST_STEPS or bool((column % 1).any()))
+    return _is_numeric(column) and (
+        column.dtype.kind not in "iuf"
+        or column.nunique() <= _MOST_STEPS
+        or bool((column % 1).any())
+    )
 
 
 def _along(frame: pd.DataFrame, keys: Sequence[Hashable], options: FacetOptions) -> list[Hashable]:
@@ -89,17 +103,35 @@ def _check_rows(n_rows: int) -> None:
         )
 
 
+def _row_heights(names: list[str], n_colours: int) -> list[float]:
+    return [max(0.08 + 0.13 * n_colours, 0.18 * (each.count("\n") + 1)) for each in names]
+
+
+def _with_counts(names: list[str], frame: pd.DataFrame, groups: Channel) -> tuple[list[str], bool]:
+    """Add each group's events and size, if all its rows agree on them."""
+    if not {"n", "events"} <= set(frame):
+        return names, False
+    counts = frame[["events", "n"]].assign(group=groups.of_row).drop_duplicates().set_index("group")
+    if not counts.index.is_unique:
+        return names, False
+    text = [f"{a:,.0f}/{b:,.0f}" for a, b in counts.loc[list(groups.levels)].to_numpy()]
+    # A figure space is as wide as a digit.
+    text = [each.rjust(max(map(len, text)), "\N{FIGURE SPACE}") for each in text]
+    return [f"{name}  {each}" for name, each in zip(names, text, strict=False)] + names[
+        len(text) :
+    ], True
+
+
 def _forest_size(
     names: list[str], inches: float, n_colours: int, n_columns: int, options: FacetOptions
 ) -> dict[str, Any]:
     """``inches`` is the width of the names."""
-    n_lines = max(each.count("\n") for each in names) + 1
-    height = options.get("height") or 1 + len(names) * max(0.1 + 0.11 * n_colours, 0.18 * n_lines)
+    height = options.get("height") or 1 + sum(_row_heights(names, n_colours))
     return {
         "sharex": False,
         "sharey": True,
         "height": height,
-        "aspect": (2.4 + inches / n_columns) / height,
+        "aspect": (3.1 + inches / n_columns) / height,
     }
 
 
@@ -146,6 +178,15 @@ def arranged(
     return along, apart, options, channels, is_profile, n_colours
 
 
+def _profile_places(column: "pd.Series[Any]") -> Array:
+    from matplotlib import dates
+
+    if column.dtype.kind in "iuf":
+        return column.to_numpy()
+    starts = column if column.dtype.kind == "M" else column.dt.start_time
+    return np.asarray(dates.date2num(starts.dt.tz_localize(None).to_numpy()))  # type: ignore[no-untyped-call]
+
+
 def draw_terms(
     frame: pd.DataFrame,
     options: FacetOptions,
@@ -162,17 +203,27 @@ def draw_terms(
         frame, options, over, profile, pooled is not None
     )
     groups, lettering, type_size = Channel.of(frame, along), Lettering(), points("ytick.labelsize")
-    names = [*groups.levels, *["Pooled", "New group"] * (pooled is not None)]
-    names = [lettering.wrapped(each or "All", _NAME_INCHES, type_size) for each in names]
+    is_ranked = (
+        not is_profile and len(groups.levels) * n_colours > MOST_NAMED and len(groups.levels) > 40
+    )
+    names = [""] * _RANKED_HEIGHT if is_ranked else [each or "All" for each in groups.levels]
+    n_rows, has_counts = len(names), False
+    names += ["Pooled", "New group", "Heterogeneity"] * (pooled is not None)
+    names = [lettering.wrapped(each, _NAME_INCHES, type_size) for each in names]
     if is_profile:
-        places = frame[along[0]].to_numpy()
+        places = _profile_places(frame[along[0]])
         step = np.ptp(places) * 0.06 / n_colours
         size: dict[str, Any] = {"sharey": False, "aspect": 1.1, "height": 2.8}
     else:
-        places, step = (
-            pd.Index(groups.levels).get_indexer(pd.Index(groups.of_row)),
-            0.75 / n_colours,
-        )
+        names, has_counts = (names, False) if is_ranked else _with_counts(names, frame, groups)
+        heights = np.array(_row_heights(names, n_colours)) / _row_heights([""], n_colours)[0]
+        ticks, step = heights.cumsum() - (heights + 1) / 2, 0.85 / n_colours
+        if is_ranked:
+            places = frame.groupby("term", sort=False)["estimate"].rank(
+                method="first", pct=True
+            ).to_numpy() * (n_rows - 1)
+        else:
+            places = ticks[pd.Index(groups.levels).get_indexer(pd.Index(groups.of_row))]
         inches = lettering.width("\n".join(names), type_size)
         size = _forest_size(names, inches, n_colours, len(channels["col"].levels), options)
     canvas = Canvas(frame, apart, channels, options, lettering, most_columns=5, **size)
@@ -187,39 +238,64 @@ def draw_terms(
             continue
         term = own[0].labels["term"]
         ideal = 0 if "reference" in frame or bars else ideal_of(term)
-        always = [ideal]
+        always, digits = (
+            [ideal],
+            decimals(term, frame["estimate"][frame["term"] == term].abs().dropna().max()),
+        )
         if pooled is not None:
             sound = pooled[(pooled["term"] == term) & (pooled["n_groups"] > 3)]
             always += sound[["pi_lower", "pi_upper"]].to_numpy().ravel().tolist()
-            ax.axhline(len(groups.levels) - 0.5, color=canvas.ink, alpha=0.3, linewidth=0.6)
-        panel = Panel(canvas, ax, is_profile, *robust_limits(frame[frame["term"] == term], always))
+            ax.axhline(ticks[n_rows] - 0.5, color=canvas.ink, alpha=0.3, linewidth=0.6)
+        shown = frame[frame["term"] == term]
+        if is_ranked:
+            shown = shown.assign(
+                **{x: shown[x].clip(*shown["estimate"].quantile([0.03, 0.97])) for x in ESTIMATE}
+            )
+        panel = Panel(canvas, ax, is_profile, *robust_limits(shown, always))
         for series in own:
             rows = layer[series.labels]
             shift = step * (series.rank - (n_colours - 1) / 2) * (n_colours > 1)
-            panel.estimates(rows, rows[_PLACE].to_numpy() + shift, series, bars)
+            if is_ranked:
+                panel.ranked(rows, rows[_PLACE].to_numpy(), series)
+            else:
+                panel.estimates(rows, rows[_PLACE].to_numpy() + shift, series, bars)
+            if not (is_ranked or is_profile):
+                panel.numbers(rows, rows[_PLACE].to_numpy() + shift, digits)
             # A mean over the colours belongs to none of them, and is drawn once.
             if summaries is not None and (pooled_by_colour or series is own[0]):
                 mean = (
                     series if pooled_by_colour else dataclasses.replace(series, colour=canvas.ink)
                 )
-                place = len(groups.levels) + shift * pooled_by_colour
+                place = ticks[n_rows] + shift * pooled_by_colour
                 for row in summaries[series.labels].to_dict("records"):
-                    panel.pooled(row, place, 0.5 * step, mean)
+                    panel.pooled(row, place, 0.4 * step, mean, digits)
         panel.frame(ideal)
         canvas.set_title(ax, _title(own[0], channels))
         if not is_profile:
-            ax.set_yticks(range(len(names)), names, **lettering.style("".join(names)))
-            ax.set_ylim(len(names) - 0.4, -0.6)
+            named = slice(n_rows * is_ranked, None)
+            ax.set_yticks(ticks[named], names[named], **lettering.style("".join(names)))
+            ax.set_ylim(heights.sum() - 0.4, -0.6)
+            if has_counts and (spec := ax.get_subplotspec()) is not None and spec.is_first_col():
+                canvas.note(ax, "Events/n  ", 0, 1, ha="right", va="bottom")
+        elif frame[along[0]].dtype.kind not in "iuf":
+            date_axis(ax, np.ptp(places))
         elif places.dtype.kind in "iu" and np.diff(np.unique(places)).min() > np.ptp(places) / 8:
             ax.set_xticks(np.unique(places))
     is_bare = frame["estimate"].notna() & frame["lower"].isna() & (frame["status"] != "ok")
     notes = [*caption, "Open points have no interval." * bool(is_bare.any())]
+    if is_ranked:
+        notes.append(
+            f"The {len(groups.levels):,} groups are ranked in each panel; those with no estimate "
+            "are left out."
+        )
     if is_profile and (absent := frame["status"][frame["estimate"].isna()]).size:
         notes.append(f"Crosses: no estimate ({', '.join(dict.fromkeys(map(reason, absent)))}).")
     value_label = "" if options.get("ax") is None else term_name(frame["term"].iloc[0])
     if is_profile:
         return canvas.finish(str(along[0]), value_label, notes)
-    return canvas.finish(value_label, str(groups.name) * groups.needs_name, notes, ["marker"])
+    return canvas.finish(
+        value_label, str(groups.name) * (groups.needs_name or is_ranked), notes, ["marker"]
+    )
 
 
 def forest(

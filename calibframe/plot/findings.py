@@ -10,6 +10,11 @@ from calibframe.plot.estimates import draw_terms
 from calibframe.plot.tables import read
 
 
+def in_words(condition: str) -> str:
+    """Only the condition for the whole sample has this operator."""
+    return "All subjects" if condition.endswith(" >= 0") else condition
+
+
 def what_was_searched(power: Any) -> str:
     """A sentence from the table of ``subgroup_power()``."""
     table = as_frame(power).query("share == 0.1")
@@ -38,6 +43,7 @@ def subgroups(table: Any, *, power: Any = None, **options: Unpack[FacetOptions])
     keys = frame.columns[: frame.columns.tolist().index("subgroup") + 1].tolist()
     columns = frame[["n", "events", "lower", "upper", "status"]]
     rows = frame[keys].assign(term="oe_ratio", estimate=frame["oe_ratio"], **columns)
+    rows["subgroup"] = rows["subgroup"].map(in_words)
     placed = [options.get(name) for name in ("row", "col", "hue")]
     over = [key for key in keys if key not in placed]
     return draw_terms(

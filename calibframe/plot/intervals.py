@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibframe.engine.arrays import Array
 from calibframe.plot.tables import ESTIMATE
-from calibframe.plot.wording import number, reason
+from calibframe.plot.wording import number, reason, with_interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -113,12 +113,45 @@ class Panel:
         ):
             why = "\N{MULTIPLICATION SIGN}" if self.is_profile else reason(status)
             text = why if np.isnan(value) else number(value)
-            self.remark(at, text, value > self.high, color=series.colour, style="italic")
+            if self.is_profile or np.isnan(value):
+                self.remark(at, text, value > self.high, color=series.colour, style="italic")
 
-    def pooled(self, row: dict[Hashable, Any], place: float, size: float, series: "Series") -> None:
+    def ranked(self, rows: pd.DataFrame, place: Array, series: "Series") -> None:
+        """Too many to name: faint intervals behind small points."""
+        estimate, lower, upper = rows[ESTIMATE].to_numpy(float).T
+        self.ax.hlines(place, lower, upper, series.colour, linewidth=0.5, alpha=0.3)
+        self.plot(place, estimate, color=series.colour, marker=".", markersize=2.5, linestyle="")
+
+    def _beside(self, place: float, text: str) -> Any:
+        style = {"transform": self.ax.get_yaxis_transform(), "ha": "left"}
+        return self.canvas.note(self.ax, text, 1.02, place, **style)
+
+    def numbers(self, rows: pd.DataFrame, place: Array, digits: int) -> None:
+        texts = [
+            self._beside(at, with_interval(row[0], row[1], row[2], digits))
+            for at, row in zip(place, rows[ESTIMATE].to_numpy(float), strict=True)
+            if not np.isnan(row[0])
+        ]
+        # Room for the widest is room for all.
+        for each in sorted(texts, key=lambda text: len(text.get_text()))[-1:]:
+            each.set_in_layout(True)
+
+    def pooled(
+        self, row: dict[Hashable, Any], place: float, size: float, series: "Series", digits: int
+    ) -> None:
         if np.isnan(row["estimate"]):
             self.remark(place, reason(row["status"]), color=series.colour, style="italic")
             return
+        mean = with_interval(row["estimate"], row["lower"], row["upper"], digits)
+        self._beside(place, mean).set_in_layout(True)
+        if not np.isnan(row["pi_lower"]):
+            self._beside(
+                place + 1, " to ".join(number(row[x], digits) for x in ("pi_lower", "pi_upper"))
+            )
+        if "tau2" in row:
+            self._beside(
+                place + 2, f"\N{GREEK SMALL LETTER TAU}\N{SUPERSCRIPT TWO} = {row['tau2']:.2g}"
+            )
         place_below, lower, upper = np.array([[place + 1], [row["pi_lower"]], [row["pi_upper"]]])
         self.spans(place_below, lower, upper, series.colour, linewidth=3, solid_capstyle="butt")
         x = np.clip(

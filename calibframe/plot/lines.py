@@ -65,11 +65,12 @@ def net_benefit(
     *,
     band: bool = True,
     confidence: float | None = None,
+    model: str = "Model",
     **options: Unpack[FacetOptions],
 ) -> Any:
     """Draw a table from ``net_benefit()``, beside treating all and treating none.
 
-    ``confidence`` only labels the bands, since a table does not record its level.
+    ``confidence`` and ``model`` are only labels, since a table does not record them.
     """
     frame = read(table, ["threshold", *ESTIMATE, "treat_all"], "net_benefit()")
     canvas, drawn = _draw_lines(frame, "threshold", options, band)
@@ -94,6 +95,10 @@ def net_benefit(
         axis.apply(ax, "x")
         ax.set_ylim(-0.2 * top, top)
     caption = [_band_note(drawn, band, confidence)]
+    if {each.rank for _, own in canvas.panels for each in own} == {0} and not options.get("hue"):
+        name = str(frame["model"].iloc[0]) if "model" in frame else model
+        first = next(own[0] for _, own in canvas.panels if own)
+        references = ({} if canvas.needs_legend else {name: first.line}) | references
     return canvas.finish("Risk threshold", "Net benefit", caption, ["line"], references)
 
 

@@ -237,7 +237,10 @@ class Plots:
             reach = min(2 * as_frame(cal.bins())["predicted"].max(), 1)
             thresholds = np.arange(1, 100) / 100 * (reach if reach > 0 else 1)
         table = cal.net_benefit(thresholds)
-        return lines.net_benefit(table, band=band, confidence=self._confidence, **options)
+        model = str(self._source.roles.pred[0])
+        return lines.net_benefit(
+            table, band=band, confidence=self._confidence, model=model, **options
+        )
 
     def cumulative(
         self, *, along: Hashable = None, band: bool = True, **options: Unpack[FacetOptions]

@@ -1,6 +1,7 @@
 """An axis of probabilities: its scale, and limits that suit the data."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -122,3 +123,9 @@ def _round_up(value: float) -> float:
     decade = 10 ** np.floor(np.log10(value))
     steps = decade * np.array([1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
     return float(steps[np.argmax(steps >= value * (1 - 1e-12))])
+
+
+def date_axis(ax: "Axes", n_days: float) -> None:
+    dates: Any = import_module("matplotlib.dates")
+    ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+    ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, show_offset=n_days < 365))

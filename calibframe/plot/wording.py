@@ -54,6 +54,8 @@ def label(value: Any) -> str:
         return MISSING
     if isinstance(value, float) and float(f"{value:g}") == value:
         return f"{value:g}"
+    if isinstance(value, pd.Interval):
+        return f"{label(value.left)} to {label(value.right)}"
     is_time = isinstance(value, pd.Timestamp | pd.Timedelta)
     return str(value).removesuffix(" 00:00:00") if is_time else str(value)
 
@@ -74,7 +76,7 @@ def number(value: float, decimals: int = 2) -> str:
 def with_interval(value: float, lower: float, upper: float, decimals: int = 2) -> str:
     if math.isnan(lower) or math.isnan(upper):
         return number(value, decimals)
-    return f"{number(value, decimals)} ({number(lower, decimals)}, {number(upper, decimals)})"
+    return f"{number(value, decimals)} ({number(lower, decimals)} to {number(upper, decimals)})"
 
 
 def level(confidence: float | None) -> str:

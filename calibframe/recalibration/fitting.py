@@ -20,6 +20,11 @@ from calibframe.recalibration.nodes import node_table
 
 
 def _group_keys(source: Source) -> tuple[Hashable, ...]:
+    if source.roles.key_values:
+        raise CalibrationError(
+            "A recalibration finds its groups by name, and by= has values that no column holds. "
+            "Assign them to a new column, and name that."
+        )
     return tuple(key for key in source.keys if key != MODEL or not source.roles.has_models)
 
 

@@ -1,5 +1,7 @@
 """The report's account of what was computed, in words that can go into a paper."""
 
+from typing import Any
+
 from calibframe.data.roles import Roles
 from calibframe.errors import listing
 from calibframe.version import __version__
@@ -85,8 +87,7 @@ def methods(roles: Roles, pooled_over: tuple[object, ...], is_compared: bool) ->
         "The Brier score is the mean squared error of the predictions, and discrimination is "
         "measured by the area under the ROC curve (AUC), with DeLong's placement values.",
         "Calibration plots show 10 quantile bins with Wilson intervals, and a logistic restricted "
-        "cubic spline in the predicted log-odds with 4 knots (fewer in small groups); the ICI is "
-        "that curve's mean absolute distance from the diagonal.",
+        "cubic spline in the predicted log-odds with 4 knots (fewer in small groups).",
         "Net benefit counts those at or above a threshold as treated.",
         _variance(roles),
         "They were built on the log scale for O:E, and on the logit scale for the Brier "
@@ -94,10 +95,10 @@ def methods(roles: Roles, pooled_over: tuple[object, ...], is_compared: bool) ->
     ]
     if pooled_over:
         said.append(
-            f"Estimates were pooled over {listing(pooled_over)} by random-effects meta-analysis "
-            "(REML, Hartung-Knapp intervals no narrower than the ordinary ones, and prediction "
-            "intervals on k - 2 degrees of freedom), with O:E on the log scale and the AUC "
-            "on the logit scale."
+            f"Estimates were pooled over {listing(pooled_over)} with random effects: O:E, "
+            "calibration-in-the-large and the slope by one-stage mixed models, and other "
+            "measures with variances smoothed across groups. Intervals are at least Hartung and "
+            "Knapp's, and prediction intervals allow for the uncertainty in the heterogeneity."
         )
     if is_compared:
         said.append(
@@ -105,3 +106,19 @@ def methods(roles: Roles, pooled_over: tuple[object, ...], is_compared: bool) ->
             "standard errors."
         )
     return " ".join(said)
+
+
+def participants(
+    roles: Roles, counts: Any, groups: list[Any], n_groups: int, is_whole: bool
+) -> str:
+    where = f" in {n_groups:,} groups of {listing(groups)}" if groups else ""
+    said = f"{counts['n']:,.0f} subjects with {counts['events']:,.0f} events were analysed{where}."
+    if not is_whole:
+        said = (
+            f"The largest of {n_groups:,} groups of {listing(groups)} has {counts['n']:,.0f} "
+            f"subjects and {counts['events']:,.0f} events. The groups cannot be added up, so "
+            "there is no overall result."
+        )
+    if roles.time is not None:
+        said += f" {counts['n_censored']:,.0f} were censored before the horizon."
+    return said + f" Left out for a missing outcome or prediction: {counts['n_missing']:,.0f}."

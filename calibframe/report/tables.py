@@ -1,12 +1,14 @@
 """Result tables as the text of the report's tables."""
 
 import math
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import pandas as pd
 
+from calibframe.plot.findings import in_words
 from calibframe.plot.wording import decimals, label, number, reason, term_name, with_interval
 
 Row: TypeAlias = Mapping[Hashable, Any]
@@ -39,39 +41,50 @@ def _interval(term: str, row: Row, value: str, lower: str, upper: str) -> str:
 
 
 def _count(name: str) -> Callable[[Row], str]:
-    return lambda row: f"{row[name]:,}"
+    return lambda row: f"{row[name]:,.0f}"
 
 
 def _note(row: Row) -> str:
     return "" if row["status"] == "ok" else reason(row["status"])
 
 
-def counts(summary: pd.DataFrame, keys: Sequence[Hashable], is_clustered: bool) -> Text:
-    cells = {"Analysed": _count("n"), "Events": _count("events")}
-    cells |= (
-        {"Censored before the horizon": _count("n_censored")} if "n_censored" in summary else {}
+def _with_minus(cell: str) -> str:
+    return re.sub(r"-(?=\d)", "\N{MINUS SIGN}", cell)
+
+
+def of_text(table: pd.DataFrame) -> Text:
+    """From the paper's table."""
+    table, labels = table.loc[:, table.ne("").any()], table.index.to_frame().to_numpy().tolist()
+    rows = [
+        [*own, *map(_with_minus, cells)]
+        for own, cells in zip(labels, table.to_numpy().tolist(), strict=True)
+    ]
+    return Text(
+        [str(x or "") for x in (*table.index.names, *table.columns)], rows, table.index.nlevels
     )
-    cells |= {"Clusters": _count("n_clusters")} if is_clustered else {}
+
+
+def turned(table: pd.DataFrame, corner: str = "") -> Text:
+    """A row for each measure, which fits a narrow screen."""
+    table = table.drop(columns=["n", "Events"])
+    names = [", ".join(filter(None, each)) for each in table.index.to_frame().to_numpy().tolist()]
+    rows = [[str(name), *map(_with_minus, cells)] for name, cells in table.items() if cells.any()]
+    return Text([corner, *names], rows, 1)
+
+
+def counts(table: pd.DataFrame, keys: Sequence[Hashable], design: Any) -> Text:
+    cells = {"Analysed": _count("n"), "Events": _count("events")}
+    cells |= {"Censored before the horizon": _count("n_censored")} if design.censored else {}
+    cells |= {"Clusters": _count("n_clusters")} if design.clustered else {}
     cells |= {
         "Left out as missing": _count("n_missing"),
         "Predictions of 0 or 1": _count("n_boundary"),
     }
-    for name in ("observed", "predicted"):
-        cells[term_name(name)] = _plain(name)
-    return Text.of(summary, keys, cells)
+    return Text.of(table, keys, cells)
 
 
 def _plain(name: str) -> Callable[[Row], str]:
     return lambda row: number(row[name], decimals(name, row[name]))
-
-
-def performance(summary: pd.DataFrame, keys: Sequence[Hashable], terms: Sequence[str]) -> Text:
-    def cell(term: str) -> Callable[[Row], str]:
-        return lambda row: _interval(term, row, term, f"{term}_lower", f"{term}_upper")
-
-    return Text.of(
-        summary, keys, {**{term_name(each): cell(each) for each in terms}, "Note": _note}
-    )
 
 
 def _estimates(table: pd.DataFrame, keys: Sequence[Hashable], heading: str, extra: Cells) -> Text:
@@ -79,7 +92,7 @@ def _estimates(table: pd.DataFrame, keys: Sequence[Hashable], heading: str, extr
         "Measure": lambda row: term_name(row["term"]),
         heading: lambda row: _interval(row["term"], row, "estimate", "lower", "upper"),
         **extra,
-        "Note": _note,
+        **({"Note": _note} if table["status"].ne("ok").any() else {}),
     }
     return Text.of(table, keys, cells, n_words=1)
 
@@ -108,6 +121,36 @@ def differences(table: pd.DataFrame, keys: Sequence[Hashable]) -> Text:
     return _estimates(table, keys, "Difference", extra)
 
 
-def findings(table: pd.DataFrame, keys: Sequence[Hashable]) -> Text:
-    cells: Cells = {"Severity": lambda row: row["severity"], "Finding": lambda row: row["message"]}
-    return Text.of(table, keys, cells, n_words=2)
+def benefits(table: pd.DataFrame, keys: Sequence[Hashable]) -> Text:
+    cells: Cells = {
+        "Net benefit": lambda row: _interval("", row, "estimate", "lower", "upper"),
+        "Treat all": _plain("treat_all"),
+    }
+    return Text.of(table, [*keys, "threshold"], cells)
+
+
+def subgroups(table: pd.DataFrame, keys: Sequence[Hashable]) -> Text:
+    cells: Cells = {
+        "n": _count("n"),
+        "Events": _count("events"),
+        "O:E": lambda row: _interval("oe_ratio", row, "oe_ratio", "lower", "upper"),
+    }
+    return Text.of(
+        table.assign(subgroup=table["subgroup"].map(in_words)), [*keys, "subgroup"], cells
+    )
+
+
+def findings(table: pd.DataFrame, groups: Sequence[Hashable]) -> list[str]:
+    """One sentence for each kind, with one group's message as the example. Warnings come first."""
+    said = []
+    for _, rows in table.sort_values("severity", ascending=False, kind="stable").groupby(
+        "check", sort=False
+    ):
+        first, n_groups = (
+            rows.to_dict("records")[0],
+            len(rows.drop_duplicates(groups)) if groups else 0,
+        )
+        where = ", ".join(label(first[key]) for key in groups)
+        start = f"In {n_groups:,} groups, such as {where}: " if n_groups > 1 else f"In {where}: "
+        said.append(start * bool(groups) + first["message"])
+    return said

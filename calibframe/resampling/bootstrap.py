@@ -16,7 +16,7 @@ from calibframe.fits.smoothers import fit_curve
 from calibframe.inference.intervals import monte_carlo_p
 from calibframe.inference.proportions import design_dof
 from calibframe.inference.variance import critical_value
-from calibframe.resampling.draws import Draws, Resampler, estimates_of, two_way_draws
+from calibframe.resampling.draws import Draws, Resampler, estimates_of, need_subjects, two_way_draws
 from calibframe.study.sample import Sample
 from calibframe.terms.errors import gap_sizes
 from calibframe.terms.term import Assessment, Options, Term
@@ -113,7 +113,8 @@ def _one_group(
         return estimates_of(terms, options, drawn) | {kind: at(drawn) for kind, at in gaps.items()}
 
     ways = [
-        draws.of(Resampler(x, group.rows), evaluate, group) for x in group.design.resampled.ways
+        draws.of(Resampler(x, group.rows), evaluate, group, need_subjects(terms, options))
+        for x in group.design.resampled.ways
     ]
     drawn = ways[0] | {"value": two_way_draws([each["value"] for each in ways])}
     noise = {

@@ -1,29 +1,37 @@
 """Random replicates of one group, evaluated a batch at a time as if they were groups."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+import scipy
 
 from calibframe.engine.arrays import Array, Fields, batches, scramble, times
 from calibframe.engine.groups import Groups
 from calibframe.engine.threads import advance, parallel_map
+from calibframe.resampling.cells import Cells, stacked
 from calibframe.study.design import Design
+from calibframe.study.merging import EXACT_ROWS
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
 from calibframe.terms.term import Assessment, Options, Term
 
-# Up to here subjects are drawn one by one, so that aggregating rows changes no draw.
-_MOST_SUBJECTS = 1 << 22
+# So many draws are evaluated both as rows and in cells, to measure what the cells lose.
+_CONTROL_DRAWS = 24
 
 
 class Population(Protocol):
     #: The rows that one draw costs.
     size: int
+    #: The data, for each side of a comparison.
+    sides: Sequence[Rows]
 
     def draw(self, rng: np.random.Generator, n_draws: int) -> list[Rows]:
-        """For each side of a comparison, rows with one group for each draw."""
+        """For each side, rows with one group for each draw."""
+
+    def in_cells(self, cells: list[Cells]) -> "tuple[Callable[..., list[Array]], int]":
+        """A function like ``draw`` that gives the cells' totals; and its cost in rows."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +41,44 @@ class Draws:
     n: int = 0
     seed: int = 0
 
-    def of(self, population: Population, evaluate: Callable[..., Fields], group: Sample) -> Fields:
+    def of(
+        self,
+        population: Population,
+        evaluate: Callable[..., Fields],
+        group: Sample,
+        as_rows: bool = False,
+    ) -> Fields:
         """Evaluate draws, which end up along the last axis. The stream depends on the group."""
         key, work = 0 if group.seeds is None else int(group.seeds[0]), len(group.rows) / self.n
+        is_large = not as_rows and all(map(Cells.suit, population.sides))
+        cells = [Cells(each) for each in population.sides if is_large]
+        totals, cost = population.in_cells(cells) if cells else (None, population.size)
+        plain = Design(confidence=group.design.confidence, clip=group.design.clip)
+
+        def from_totals(drawn: list[Array]) -> Fields:
+            rows = (plain.reweighted(each.holding(x)) for each, x in zip(cells, drawn, strict=True))
+            return evaluate(*(replace(group.of(each), design=plain) for each in rows))
 
         def run(span: slice) -> Fields:
             rng, size = np.random.default_rng([self.seed, key, span.start]), span.stop - span.start
-            result = evaluate(*map(group.of, population.draw(rng, size)))
             advance(work * size)
-            return result
+            if totals is not None:
+                return from_totals(totals(rng, size))
+            return evaluate(*map(group.of, population.draw(rng, size)))
 
-        found = parallel_map(run, list(batches(self.n, population.size)))
-        return {name: np.concatenate([each[name] for each in found], axis=-1) for name in found[0]}
+        def loss(span: slice) -> Array:
+            rng = np.random.default_rng([self.seed, key, span.start, 1])
+            (rows,) = population.draw(rng, span.stop - span.start)
+            return evaluate(group.of(rows))["value"] - from_totals([cells[0].totals(rows)])["value"]
+
+        found = parallel_map(run, list(batches(self.n, cost)))
+        drawn = {name: np.concatenate([each[name] for each in found], axis=-1) for name in found[0]}
+        if len(cells) == 1 and not cells[0].is_exact and "value" in drawn:
+            losses = np.hstack(
+                parallel_map(loss, list(batches(_CONTROL_DRAWS, group.totals["n"][0])))
+            )
+            drawn["value"] += np.ma.masked_invalid(losses).mean(axis=1, keepdims=True).filled(0)
+        return drawn
 
 
 def content_ranks(sides: list[Rows], labels: Array, are_clusters: bool) -> tuple[Array, int]:
@@ -72,7 +106,8 @@ class Resampler:
 
     def __init__(self, design: Design, *sides: Rows) -> None:
         clusters = [design.drawn_together(each) for each in sides]
-        self._design, self._sides, self._are_clusters = design, sides, clusters[0] is not None
+        self.sides: Sequence[Rows] = sides
+        self._design, self._are_clusters = design, clusters[0] is not None
         labels = [
             x if x is not None else rows.identity for x, rows in zip(clusters, sides, strict=True)
         ]
@@ -98,7 +133,10 @@ class Resampler:
                 np.maximum(sizes[stratum[self._order[self._strata.starts]]], self._present), 2
             )
         subjects = max(int(each.tally()[0]) for each in sides)
-        self.size = subjects if subjects <= _MOST_SUBJECTS else max(map(len, sides))
+        # Subjects are drawn one by one, so that aggregating rows changes no draw; unless that
+        # would cost far more than the rows do.
+        self._most = max(EXACT_ROWS, 10 * max(map(len, sides)))
+        self.size = subjects if subjects <= self._most else max(map(len, sides))
 
     def _multiplicities(self, rng: np.random.Generator, n_draws: int) -> Array:
         copies, present, n = self._copies[self._order], self._present, self._in_all
@@ -106,7 +144,7 @@ class Resampler:
         if n is not None:
             # Some draws fall on units that this group lacks.
             n_drawn = rng.binomial(n.astype(np.int64) - 1, present / n, n_drawn.shape)
-        if present.sum() > max(_MOST_SUBJECTS, len(copies)):
+        if present.sum() > max(self._most, len(copies)):
             shares = np.split(copies / self._strata.spread(present), self._strata.starts[1:])
             drawn = np.hstack(
                 [rng.multinomial(k, x) for k, x in zip(n_drawn.T, shares, strict=True)]
@@ -135,8 +173,33 @@ class Resampler:
                     rows, times(drawn.take(unit, 1), rows.count if self._are_clusters else None)
                 )
             )
-            for rows, unit in zip(self._sides, self._units, strict=True)
+            for rows, unit in zip(self.sides, self._units, strict=True)
         ]
+
+    def in_cells(self, cells: list[Cells]) -> tuple[Callable[..., list[Array]], int]:
+        size = len(cells[0].rows)
+        if self._design.is_plain and len(cells) == 1:
+            (counts,) = cells[0].totals(self.sides[0])
+            return lambda rng, n: [
+                rng.multinomial(round(counts.sum()), counts / counts.sum(), n)
+            ], size
+        # What each unit puts into each cell.
+        shares = [
+            scipy.sparse.csr_array(
+                (
+                    rows.filled(rows.pred_weight if self._are_clusters else rows.weight),
+                    (each.slots(rows), unit),
+                ),
+                (len(each.rows), len(self._copies)),
+            )
+            for each, rows, unit in zip(cells, self.sides, self._units, strict=True)
+        ]
+
+        def totals(rng: np.random.Generator, n_draws: int) -> list[Array]:
+            drawn = np.ascontiguousarray(self._multiplicities(rng, n_draws).T)
+            return [(each @ drawn).T for each in shares]
+
+        return totals, max(size, len(self._copies) // 10)
 
 
 def two_way_draws(ways: list[Array], about_zero: bool = False) -> Array:
@@ -154,12 +217,10 @@ def two_way_draws(ways: list[Array], about_zero: bool = False) -> Array:
     return np.asarray(middle + factor * (np.where(b > a, ways[1], ways[0]) - middle))
 
 
-def stacked(rows: Rows, count: Array) -> Rows:
-    """One group for each row of ``count``, which says how often it holds each of the rows."""
-    kept, offsets = np.flatnonzero(count.ravel() > 0), np.arange(len(count) + 1) * len(rows)
-    groups = Groups(kept.searchsorted(offsets))
-    index = kept - groups.spread(offsets[:-1])
-    return rows.take(index, groups, count=count.ravel()[kept], identity=None)
+def need_subjects(terms: list[Term], options: Options) -> bool:
+    """Whether an estimate depends on more than the totals in cells."""
+    is_debiased = options.bias_correct or any(term.bias == "removed" for term in terms)
+    return is_debiased or options.binning.strategy == "unique" or options.binning.n_bins > 100
 
 
 def estimates_of(terms: list[Term], options: Options, sample: Sample) -> Fields:

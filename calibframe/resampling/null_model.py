@@ -1,13 +1,16 @@
 """Outcomes that a calibrated model would produce under the study's own design."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import scipy
 
 from calibframe.engine.arrays import Array, changes, logit, matrix_product, times
 from calibframe.engine.groups import Groups
 from calibframe.errors import CalibrationError
+from calibframe.resampling.cells import Cells, stacked
 from calibframe.resampling.dependence import latent_factors
-from calibframe.resampling.draws import Population, stacked
+from calibframe.resampling.draws import Population
 from calibframe.resampling.follow_up import FollowUp
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
@@ -26,6 +29,7 @@ class _Outcomes:
     def __init__(self, group: Sample) -> None:
         rows, self._event_weight = group.rows, _event_weight(group.rows)
         factors = latent_factors(group)
+        self.sides: Sequence[Rows] = [rows]
         # A fixed order, with interchangeable rows merged, makes draws independent of layout.
         if self._event_weight != 1:
             base = np.log(rows.filled(rows.weight) / self._event_weight**rows.y)
@@ -49,28 +53,54 @@ class _Outcomes:
         self._chance = seen / (seen + (1 - seen) * self._event_weight)
         if self._follow_up is not None and self._event_weight == 1:
             self._chance = self._rows.p
+        self._threshold = scipy.special.ndtri(self._chance).astype(np.float32)
 
-    def _chances(self, rng: np.random.Generator, n_draws: int) -> Array:
+    def _events(self, rng: np.random.Generator, n_draws: int) -> Array:
+        """The number of events in each row, as ``(draws, rows)``."""
+        shape, is_single = (n_draws, self.size), not (self._trials > 1).any()
         if not self._factors:
-            return np.broadcast_to(self._chance, (n_draws, self.size))
+            return (
+                rng.random(shape) < self._chance
+                if is_single
+                else rng.binomial(self._trials, self._chance, shape)
+            )
         correlations = np.array(
             [each.correlations(rng, n_draws)[:, None] for each, _ in self._factors]
         )
         correlations /= np.maximum(correlations.sum(axis=0), 1)
-        shared = sum(
-            (rng.standard_normal((n_draws, each.n_clusters)) * np.sqrt(correlation))[:, cluster]
-            for (each, cluster), correlation in zip(self._factors, correlations, strict=True)
+        room = self._threshold
+        for (each, cluster), correlation in zip(self._factors, correlations, strict=True):
+            shared = rng.standard_normal((n_draws, each.n_clusters)) * np.sqrt(correlation)
+            room = room - shared.astype(np.float32).take(cluster, axis=1)
+        room /= np.sqrt(np.maximum(1 - correlations.sum(axis=0), 1e-12)).astype(np.float32)
+        if is_single:
+            return np.asarray(rng.standard_normal(shape, np.float32) < room)
+        return np.asarray(rng.binomial(self._trials, scipy.special.ndtr(room)))
+
+    def in_cells(self, cells: list[Cells]) -> tuple[Callable[..., list[Array]], int]:
+        rows, size = self._rows, len(cells[0].rows)
+        within = Groups.of_codes(cells[0].of(rows.p), len(cells[0]))
+        mass, is_plain = (
+            within.sum(times(self._trials, rows.weight)),
+            not self._factors and rows.weight is None,
         )
-        own_sd = np.sqrt(np.maximum(1 - correlations.sum(axis=0), 1e-12))
-        return np.asarray(scipy.special.ndtr((scipy.special.ndtri(self._chance) - shared) / own_sd))
+
+        def totals(rng: np.random.Generator, n_draws: int) -> list[Array]:
+            if is_plain:
+                events = rng.binomial(mass, cells[0].rows.p[::2], (n_draws, len(mass)))
+            else:
+                events = within.sum(times(self._events(rng, n_draws), rows.weight))
+            others = np.where(mass - events > 1e-9 * mass, mass - events, 0)
+            return [np.stack([events * self._event_weight, others], axis=-1).reshape(n_draws, -1)]
+
+        return totals, size if is_plain else max(size, self.size // 20)
 
     def draw(self, rng: np.random.Generator, n_draws: int) -> list[Rows]:
-        chances = self._chances(rng, n_draws)
+        events = self._events(rng, n_draws)
         if (self._trials > 1).any():
-            events = rng.binomial(self._trials, chances)
             drawn = _by_outcome(self._rows, events, self._trials - events)
         else:
-            outcome = {"y": rng.random(chances.shape) < chances}
+            outcome = {"y": events}
             if self._follow_up is not None:
                 outcome = self._follow_up.draw(rng, outcome["y"], is_seen=self._event_weight != 1)
             index, groups = np.tile(np.arange(self.size), n_draws), Groups.equal(n_draws, self.size)
@@ -122,6 +152,18 @@ class _CaseControl:
         self._sizes = group.totals["events"][0], group.totals["non_events"][0]
         self._rows = rows.take(ties.starts, Groups.equal(1, len(p)), weight=None, identity=None)
         self.size = 2 * len(p)
+        self.sides: Sequence[Rows] = [rows]
+
+    def in_cells(self, cells: list[Cells]) -> tuple[Callable[..., list[Array]], int]:
+        shares = Groups.of_codes(cells[0].of(self._rows.p), len(cells[0])).sum(self._shares)
+
+        def totals(rng: np.random.Generator, n_draws: int) -> list[Array]:
+            counts = [
+                rng.multinomial(n, x, n_draws) for n, x in zip(self._sizes, shares, strict=True)
+            ]
+            return [np.stack(counts, axis=-1).reshape(n_draws, -1) / cells[0].scale]
+
+        return totals, len(cells[0].rows)
 
     def draw(self, rng: np.random.Generator, n_draws: int) -> list[Rows]:
         counts = (

@@ -3,20 +3,23 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from calibframe.engine.arrays import Array
 
-CLASSES = 8
-MOST_CANDIDATES = 20_000_000
+CLASSES = 16
+MOST_CANDIDATES = 50_000_000
 #: Of the error rate: for the whole sample, for ranges of risk, and for 1, 2 or 3 features.
-_SHARES = {"whole": 0.1, "risk": 0.05, 1: 0.25, 2: 0.6, 3: 0.2}
+_SHARES = {"whole": 0.07, "risk": 0.03, 1: 0.2, 2: 0.75, 3: 0.2}
 #: Of a subgroup's share: for all of it, and for its lower and its higher risks.
-HALVES = np.array([0.8, 0.1, 0.1])
+HALVES = np.array([0.86, 0.07, 0.07])
 # A range with two ends is less likely to be real than a tail is.
-_INNER = 0.15
+_INNER = 0.08
+# About the z-value that a finding needs.
+_CRITICAL = 5
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ class Cut:
             for edge in edges:
                 codes += values > edge
             sets = [(a, b) for a in range(n) for b in range(a, n) if b - a < n - 1]
+            if n > CLASSES / 2:
+                # Ranges with two ends are tried in coarser steps.
+                sets = [(a, b) for a, b in sets if a == 0 or b == n - 1 or (a % 2, b % 2) == (0, 1)]
         else:
             n, edges, codes = feature.n_levels, np.empty(0), np.nan_to_num(values).astype(np.uint16)
             sets = [(a, a) for a in range(n) if n > 1 or not known.all()]
@@ -56,13 +62,24 @@ class Cut:
         shares = [_INNER if len(edges) and a > 0 and b < n - 1 else 1 for a, b in sets]
         if known.any() and not known.all():
             sets, shares = [*sets, (n, n)], [*shares, 1]
-        return cls(
+        found = cls(
             feature,
             codes,
             edges,
             np.array(sets, int).reshape(-1, 2),
             np.array(shares) / sum(shares),
         )
+        return replace(found, shares=found.shares / found._novelty(count)) if len(edges) else found
+
+    def _novelty(self, count: Array | None) -> Array:
+        """For each tail, the chance that it is a false finding and the next smaller one is not.
+
+        Only that part of its error rate is new. Hunter (1976), Journal of Applied Probability 13.
+        """
+        sizes, (first, last) = np.bincount(self.codes, count, self.size), self.sets.T
+        is_tail = (last > first) & ((first == 0) | (last == self.size - 2))
+        added = np.where(first == 0, sizes[last], sizes[first]) / np.maximum(self.sums(sizes, 0), 1)
+        return np.where(is_tail & (added > 0), scipy.special.erf(_CRITICAL * np.sqrt(added / 8)), 1)
 
     @property
     def size(self) -> int:
@@ -132,6 +149,10 @@ def most_candidates(features: Sequence[Feature], depth: int) -> int:
     """Known without the data, for a quick refusal."""
     by_size = [1] + [0] * depth
     for each in features:
-        sets = CLASSES * (CLASSES + 1) // 2 if each.n_levels is None else each.n_levels + 1
+        sets = (
+            2 * CLASSES + math.comb(CLASSES // 2 - 1, 2)
+            if each.n_levels is None
+            else each.n_levels + 1
+        )
         by_size = [1, *(a + sets * b for a, b in zip(by_size[1:], by_size, strict=False))]
     return len(HALVES) * sum(by_size)

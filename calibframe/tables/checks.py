@@ -171,7 +171,7 @@ def _reversed(on: Assessment) -> Finding:
     message = (
         "Higher predictions go with fewer events (AUC {:.2f}). Check that the predictions are "
         "for the outcome that is coded as the event, and not for its opposite."
-    )
+    ) + " If they are chances of survival, use 1 minus them." * on.sample.design.censored
     return Finding(auc["estimate"] < 0.5 - 1e-9, auc["upper"] < 0.5, message, (auc["estimate"],))
 
 

@@ -26,7 +26,6 @@ from calibframe.fits.stand_in import StandIn
 from calibframe.inference.rubin import Repeats, combined, each_repeat, for_each_repeat
 from calibframe.resampling.draws import Draws
 from calibframe.resampling.null_model import null_model
-from calibframe.study.merging import coarsened
 from calibframe.study.sample import Sample
 from calibframe.tables import arguments
 
@@ -124,12 +123,8 @@ def _consistency_band(sample: Sample, at: Array, draws: Draws) -> Fields:
         return {"curve": isotonic_fit(drawn.rows.ranked).at(points, np.arange(len(drawn)))}
 
     for group in np.flatnonzero(sample.simulation_status == Status.OK):
-        one = cells = sample.select(np.array([group]))
-        if sample.design.is_plain:
-            # Steps narrow as the cube root of n, and each must span several cells.
-            blank = one.of(one.rows.replace(y=np.zeros_like(one.rows.y)))
-            cells = coarsened(blank, cells=round(8 * np.cbrt(one.totals["n"][0])))
-        curves = draws.of(null_model(cells), partial(evaluate, at[:, [group]]), one)["curve"]
+        one = sample.select(np.array([group]))
+        curves = draws.of(null_model(one), partial(evaluate, at[:, [group]]), one)["curve"]
         band[0, :, group] = curves.std(axis=1, ddof=1)
         band[1:, :, group] = np.quantile(curves, [tail, 1 - tail], axis=1, method="weibull")
     return dict(zip(INTERVAL, band, strict=True))

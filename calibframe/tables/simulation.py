@@ -10,7 +10,7 @@ from calibframe.engine.groups import Groups
 from calibframe.engine.results import Axis, Job, Schema, Status, Table
 from calibframe.inference.intervals import monte_carlo_p
 from calibframe.inference.rubin import Repeats, each_repeat
-from calibframe.resampling.draws import Draws, estimates_of
+from calibframe.resampling.draws import Draws, estimates_of, need_subjects
 from calibframe.resampling.null_model import null_model
 from calibframe.study.sample import Sample
 from calibframe.terms.term import Options, Term
@@ -52,7 +52,7 @@ def simulation(terms: list[Term], options: Options, draws: Draws) -> Job:
         found = np.full((len(_FIELDS), *estimate.shape), np.nan)
         for group in np.flatnonzero(sample.simulation_status == Status.OK):
             one = sample.ranked.select(np.array([group]))
-            drawn = draws.of(null_model(one), evaluate, one)
+            drawn = draws.of(null_model(one), evaluate, one, need_subjects(terms, options))
             for index, (term, values) in enumerate(zip(terms, drawn["value"], strict=True)):
                 # Like the data's own estimate, the draws that count are those that have one.
                 if len(values := values[np.isfinite(values)]):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibframe.data import foreign
 from calibframe.data.columns import columns_of
 from calibframe.data.labels import combine, encode, key_hashes
 from calibframe.data.reading import Reading, read_cases
@@ -178,7 +179,7 @@ class FrameSource(Source):
         reading.audit.enforce(self.roles)
         if leaves_rows_alone(columns, roles):
             raise alone_error(roles)
-        self._study, self._keys = grouped(reading, columns, roles)
+        self._study, self._keys = grouped(reading, {**columns, **roles.key_values}, roles)
 
     def run(self, job: Job) -> pd.DataFrame:
         check_keys(self.roles.keys, job.schema.columns)
@@ -187,3 +188,14 @@ class FrameSource(Source):
         table = study.run(job, families, self.roles.progress)
         table.warn_if_contradicted()
         return self._keys.frame(job, table, families)
+
+
+class ForeignSource(FrameSource):
+    """A polars, Arrow or DuckDB table, whose used columns are read as a DataFrame."""
+
+    def __init__(self, data: Any, roles: Roles) -> None:
+        super().__init__(foreign.to_pandas(data, roles.columns), roles)
+        self.data, self.roles = data, roles.among(foreign.names_of(data))
+
+    def delivered(self, result: Any) -> Any:
+        return foreign.like(result, self.data, self.roles.by)
