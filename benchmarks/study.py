@@ -81,11 +81,12 @@ def _table(rows, is_test):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--reps", type=int, default=4000, help="replicates of the cheapest measures"
+        "--reps", type=int, default=2000, help="replicates of the cheapest measures"
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", nargs="*", default=[], help="print these measures; write nothing")
     parser.add_argument("--families", nargs="*", default=list(FAMILIES), help="of designs")
+    parser.add_argument("--save", action="store_true", help="write the tables of --only too")
     arguments = parser.parse_args()
     reps, seed, only = arguments.reps, arguments.seed, arguments.only
     with ProcessPoolExecutor(initializer=calibframe.set_threads, initargs=(1,)) as pool:
@@ -118,7 +119,11 @@ def main():
         [row | {"table": a, "family": b} for (a, b), job in jobs for row in job.result()]
     )
     for (table, family, truth), own in rows.groupby(["table", "family", "truth"]) if jobs else ():
-        publish(f"{table}_{family}_{truth}", _table(own, table.endswith("tests")), save=not only)
+        publish(
+            f"{table}_{family}_{truth}",
+            _table(own, table.endswith("tests")),
+            save=not only or arguments.save,
+        )
     if pooled:
         found = pd.DataFrame([row for job in pooled for row in job.result()])
         found["bias"] = found["bias"].map(
@@ -128,12 +133,16 @@ def main():
         for name in ("bias", "mean", "new"):
             own = found[found["design"].str.endswith("varied")] if name == "new" else found
             table = own.pivot_table(name, "design", "term", "first", sort=False)
-            publish(f"pooling_{name}", table.reset_index(names=""), save=not only)
+            publish(f"pooling_{name}", table.reset_index(names=""), save=not only or arguments.save)
     if searches:
-        publish("search", pd.DataFrame([job.result() for job in searches]).round(1), save=not only)
+        publish(
+            "search",
+            pd.DataFrame([job.result() for job in searches]).round(1),
+            save=not only or arguments.save,
+        )
     if routes:
         found = pd.DataFrame({method: job.result() for method, job in routes.items()})
-        publish("optimism", found.reset_index(names="route"), save=not only)
+        publish("optimism", found.reset_index(names="route"), save=not only or arguments.save)
 
 
 if __name__ == "__main__":

@@ -257,9 +257,10 @@ class Tables(Generic[DataT]):
         binning, draws = arguments.binning(bins, strategy), arguments.draws(n_boot, seed)
         if reference is not None and bias_correct:
             raise CalibrationError("bias_correct= is for the event rate, not for reference=.")
-        constant = (
-            check_between("reference", reference, 0, 1) if isinstance(reference, float) else None
-        )
+        if not isinstance(reference, Hashable):
+            raise CalibrationError("reference= takes the name of a column, or one probability.")
+        is_number = isinstance(reference, float | np.floating)
+        constant = check_between("reference", reference, 0, 1) if is_number else None
         job = estimates.brier(
             method, Options(binning=binning, bias_correct=bias_correct, reference=constant), draws
         )

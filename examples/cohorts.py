@@ -7,4 +7,4 @@ cal = data.calib(outcome="outcome", pred="risk", by="cohort", cluster="hospital"
 
 print(cal.pool("cohort").round(3).to_string(index=False))
 cal.plot.forest(pooled=True).savefig("forest.png", dpi=110)
-print("Saved forest.png and", cal.report("validation.html"))
+print("Saved forest.png and", cal.report("validation.html", over="cohort"))

@@ -124,3 +124,54 @@ def test_every_role_on_every_container(design):
 def test_too_large_a_search_is_refused():
     with pytest.raises(CalibrationError, match="limit is 50,000,000"):
         assess(planted(10, 30, 0, 0)[0]).subgroups(FEATURES[:30], depth=3)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda p: expit(4 * logit(p)),
+        lambda p: expit(8 * logit(p)),
+        lambda p: p / 50,
+        lambda p: p + np.sin(25 * p) * p * (1 - p) / 2,
+    ],
+)
+def test_a_gross_fault_of_the_whole_blames_no_feature(wrong):
+    data, _ = planted(5000, 4, 0, seed=3)
+    found = assess(data.assign(p=wrong(data["p"]))).subgroups(FEATURES[:4])
+    assert found["subgroup"].str.contains("x").tolist() == [False]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["a", " "],
+        ["a", "N/A"],
+        [b"a", b"b"],
+        ["1", "7"],
+        ["01", "1"],
+        pd.Categorical([3, 9]),
+        [True, False],
+        pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo"),
+        pd.date_range("2024-01-01", periods=2).date,
+        ["2024-01-01T00:00:00", "2024-03-01T00:00:00"],
+        np.float32([0.1, 0.3]),
+    ],
+    ids=str,
+)
+def test_a_condition_gives_its_rows(values):
+    data, inside = planted(6000, 2, 2.0, seed=2)
+    data["v"] = pd.Series(values).take(inside.astype(int)).set_axis(data.index)
+    found = assess(data).subgroups("v").iloc[0]
+    assert len(data.query(found["subgroup"])) == found["n"] == inside.sum()
+
+
+@pytest.mark.parametrize("frequency", ["ME", "W", "QS", "10D"])
+def test_periods_are_those_of_pandas(frequency):
+    data = DATA.assign(date=DATA["date"].dt.tz_localize("Asia/Tokyo"))
+    found, sizes = (
+        assess(data).bins(frequency, along="date"),
+        DATA.resample(frequency, on="date").size(),
+    )
+    assert dict(zip(found["at"], found["n"], strict=True)) == sizes.to_dict()
+    edges = [data["date"].min(), data["date"].median(), data["date"].max()]
+    assert assess(data).bins(edges, along="date")["n"][0] == (data["date"] <= edges[1]).sum()

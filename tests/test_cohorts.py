@@ -185,3 +185,32 @@ def test_merged_base_rates_are_pointed_out():
     data = DATA.assign(p=rate, y=np.random.default_rng(0).random(len(DATA)) < rate)
     for cal in (assess(data, cluster="s"), assess(data, by="s")(by=None)):
         assert "merged_base_rates" in cal.check()["check"].tolist()
+
+
+def test_what_repeats_share_does_not_average_away():
+    shifts = np.linspace(-0.3, 0.3, 5)
+    copies = pd.concat(
+        DATA.assign(r=i, p=expit(logit(DATA["p"]) + x)) for i, x in enumerate(shifts)
+    )
+    cal, once = assess(copies, by="g", repeat="r"), assess(DATA, by="g").pool("g", "citl")
+    assert cal.pool("g", "citl")["se"][0] ** 2 == approx(
+        once["se"][0] ** 2 + 1.2 * shifts.var(ddof=1), rel=0.01
+    )
+    cube = assess(copies.reset_index().to_xarray(), by="g", repeat="r")
+    assert_same(cube.pool_curve("g", [0.2, 0.4]).calib.to_frame(), cal.pool_curve("g", [0.2, 0.4]))
+
+
+def test_flagged_rows_of_a_table_are_left_out():
+    table = assess(DATA, by="g").metrics("oe_ratio")
+    table.loc[:1, ["status", "estimate"]] = "not_converged", 5.0
+    found = calibframe.pool(table, "g")
+    assert (found["n_excluded"][0], found["estimate"][0]) == (
+        2,
+        approx(calibframe.pool(table[2:], "g")["estimate"][0]),
+    )
+
+
+def test_events_in_one_cohort_or_none():
+    data = DATA.assign(p=DATA["p"] / 100, y=(DATA["g"] == "a") & (DATA.index < 30))
+    assert set(assess(data, by="g").pool("g", ["oe_ratio", "citl"])["status"]) == {"ok"}
+    assert assess(data.assign(y=0), by="g").pool("g", "citl")["status"][0] == "not_converged"

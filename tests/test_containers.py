@@ -16,6 +16,7 @@ from pytest import approx
 from scipy.special import expit, logit
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_validate
 
 import calibframe.polars
@@ -176,3 +177,43 @@ def test_pandas_users_import_none_of_them():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"narwhals", "polars", "duckdb", "sklearn"} & set(loaded.stdout.split())
+
+
+def test_weights_reach_scorers_and_a_fold_may_have_one_class():
+    rows = DATA.dropna(subset="y")
+    X, y, w = rows[["score"]], rows["y"].astype(int) + 1, rows["w"]
+    with config_context(enable_metadata_routing=True):
+        ours, theirs = calibframe.scorer("auc"), get_scorer("roc_auc")
+        scoring = {
+            k: x.set_score_request(sample_weight=True) for k, x in (("a", ours), ("b", theirs))
+        }
+        model = LogisticRegression().set_fit_request(sample_weight=True)
+        found = cross_validate(model, X, y, scoring=scoring, params={"sample_weight": w})
+    assert found["test_a"] == approx(found["test_b"])
+    p = model.fit(X, y).predict_proba(X[y == 1])[:, 1]
+    assert calibframe.scorer("brier")(model, X[y == 1], y[y == 1]) == approx(-np.mean(p**2))
+
+
+def test_arrays_go_by_the_position_of_labelled_values():
+    rows = DATA.sample(frac=1, random_state=0)
+    y, expected = (
+        rows["y"].to_numpy(float, na_value=np.nan),
+        assess(rows, pred=["p"], by="g").summary(),
+    )
+    for pred in (rows[["p"]], [rows["p"]], {"p": rows["p"].to_numpy()}):
+        assert_same(calibframe.assess(outcome=y, pred=pred, by=rows["g"]).summary(), expected)
+    with pytest.raises(CalibrationError, match="by position"):
+        assess(POLARS, pred=rows["p"])
+
+
+def test_masked_values_are_missing():
+    y, p = (np.ma.masked_array(DATA[x].fillna(0), DATA["s"] == i) for i, x in enumerate("yp"))
+    found = calibframe.assess(outcome=y, pred=p).summary().iloc[0]
+    assert (found["n"], found["n_missing"]) == ((DATA["s"] == 2).sum(), (DATA["s"] != 2).sum())
+
+
+def test_a_model_can_be_replaced():
+    cal = assess(DATA, pred={"a": DATA["q"], 0: "q"})(pred={"a": DATA["p"], 0: "a"})
+    assert cal.summary()["predicted"].tolist() == approx(
+        assess(DATA, pred=["p", "q"]).summary()["predicted"].tolist()
+    )

@@ -5,6 +5,7 @@ Riley, Higgins and Deeks (2011), BMJ 342, d549, for the prediction interval.
 """
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
 import scipy
@@ -15,6 +16,7 @@ from calibframe.engine.groups import Groups
 from calibframe.engine.results import POOLED, Status, dtype_of, flag
 from calibframe.errors import CalibrationError
 from calibframe.inference.intervals import IDENTITY, LOG, LOGIT, Scale
+from calibframe.inference.rubin import Repeats
 from calibframe.inference.variance import critical_value
 from calibframe.terms import TERMS
 from calibframe.terms.term import ANY
@@ -23,6 +25,8 @@ from calibframe.terms.term import ANY
 POINT = "(curve)"
 DIFFERENCE = "(difference)"
 _QUANTILES = 40
+#: Families of studies; their estimates and variances; and any known tau2.
+_Stacked: TypeAlias = tuple[Groups, Array, Array, Array | None]
 SCALES = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
 
 
@@ -137,16 +141,20 @@ def scale_of(term: str, estimates: Array, given: str | None) -> Scale:
     return TERMS[term].pooling if term in TERMS else SCALES[name or "identity"]
 
 
-def _on_own_scale(
-    found: list[Studies], scale: Scale, bounds: tuple[float, float], confidence: float, method: str
-) -> Fields:
-    """Pool every item of every entry."""
+def _joined(found: list[Studies]) -> _Stacked:
+    """Every item of every entry."""
     sizes = np.concatenate([np.full(len(each.y), each.y.shape[1]) for each in found])
     y, variance = (
         np.concatenate([getattr(x, name).ravel() for x in found]) for name in ("y", "variance")
     )
     tau2 = np.concatenate([np.full(len(x.y), np.nan) if x.tau2 is None else x.tau2 for x in found])
-    fields = _pool(Groups.of_sizes(sizes), y, variance, tau2, confidence, method)
+    return Groups.of_sizes(sizes), y, variance, tau2
+
+
+def _on_own_scale(
+    stacked: _Stacked, scale: Scale, bounds: tuple[float, float], confidence: float, method: str
+) -> Fields:
+    fields, sizes = _pool(*stacked, confidence, method), stacked[0].sizes
     fields["estimate"] = scale.inverse(fields["estimate"])
     for name in ("lower", "upper", "pi_lower", "pi_upper"):
         fields[name] = np.clip(scale.inverse(fields[name]), *bounds)
@@ -156,11 +164,16 @@ def _on_own_scale(
     return fields | {"status": status, "n_groups": sizes}
 
 
-def _as_they_are(columns: Fields, scale: Scale) -> Studies:
+def _as_they_are(families: Groups, columns: Fields, scale: Scale) -> _Stacked:
     y = scale.link(columns["estimate"])
     variance = (columns["se"] / scale.derivative(columns["estimate"])) ** 2
     used = (columns["status"] == Status.OK) & (columns["se"] > 0) & np.isfinite(y + variance)
-    return Studies(y[used][None], variance[used][None])
+    return families.masked(used), y[used], variance[used], None
+
+
+def _has_counts(columns: Fields) -> bool:
+    known = np.isfinite(columns.get("n", np.nan) + columns.get("events", np.nan))
+    return bool(np.any(known) and np.all(known | np.isnan(columns["estimate"])))
 
 
 def _each(families: Groups, chosen: Array, columns: Fields) -> Iterator[Fields]:
@@ -179,24 +192,15 @@ def pool_estimates(
     result = {name: np.empty(len(families), dtype_of(name)) for name in POOLED}
     for name in set(names.tolist()):
         chosen, term = np.flatnonzero(names == name), TERMS.get(name)
-        own = take(columns, families.rows_of(chosen)[0])
+        index, groups = families.rows_of(chosen)
+        own, is_inflated = take(columns, index), term is not None and not term.has_variance
         scale = scale_of(name, own["estimate"][own["se"] > 0], given)
-        is_inflated = term is not None and not term.has_variance
-        found = []
-        for cohorts in _each(families, chosen, columns):
-            has_counts = np.isfinite(cohorts.get("n", np.nan) + cohorts.get("events", np.nan))
-            if is_inflated:
-                found.append(Studies.none())
-            elif (
-                term
-                and method == "auto"
-                and np.all(has_counts | np.isnan(cohorts["estimate"]))
-                and np.any(has_counts)
-            ):
-                found.append(working_estimates(term, cohorts, confidence))
-            else:
-                found.append(_as_they_are(cohorts, scale))
-        fields = _on_own_scale(found, scale, term.bounds if term else ANY, confidence, method)
+        if term and method == "auto" and not is_inflated and _has_counts(own):
+            each = _each(families, chosen, columns)
+            stacked = _joined([working_estimates(term, cohorts, confidence) for cohorts in each])
+        else:
+            stacked = _as_they_are(groups, own | {"se": own["se"] * (not is_inflated)}, scale)
+        fields = _on_own_scale(stacked, scale, term.bounds if term else ANY, confidence, method)
         fields["n_excluded"] = families.sizes[chosen] - fields["n_groups"]
         fields["status"] = np.where(is_inflated, Status.INFLATED_BY_NOISE, fields["status"])
         for field, values in fields.items():
@@ -208,7 +212,7 @@ def pool_sketches(families: Groups, columns: Fields, at: Array, confidence: floa
     """The pooled curve, as ``(families, points)``; not where under two cohorts' risks reach."""
     chosen, shape = np.arange(len(families)), (len(families), len(at))
     found = [working_curve(cohorts, at) for cohorts in _each(families, chosen, columns)]
-    fields = _on_own_scale(found or [Studies.none(0)], LOGIT, (0, 1), confidence, "auto")
+    fields = _on_own_scale(_joined(found or [Studies.none(0)]), LOGIT, (0, 1), confidence, "auto")
     fields = {name: values.reshape(shape) for name, values in fields.items()}
     low, high = around(at[:, None])
     reaches = (high >= columns["min_p"]) & (low <= columns["max_p"]) & (at % 1 > 0)[:, None]
@@ -218,3 +222,25 @@ def pool_sketches(families: Groups, columns: Fields, at: Array, confidence: floa
         name: np.where(n < 2 + name.startswith("pi_"), np.nan, x) for name, x in fields.items()
     }
     return fields | {"n_groups": n, "n_excluded": families.sizes[:, None] - n, "status": status}
+
+
+def across_repeats(repeats: Groups, items: Array, columns: Fields, confidence: float) -> Fields:
+    """Rubin's rules for results that were pooled within each repeat."""
+    status = repeats.max(columns["status"], Status.EMPTY)
+    rule, estimate = Repeats(repeats, columns["status"]), columns["estimate"]
+    found = {name: rule.mean(columns[name]) for name in POOLED}
+    within, between = rule.mean(columns["se"] ** 2), rule.between(estimate)
+    bounds = np.reshape([TERMS[x].bounds if x in TERMS else (0, 1) for x in items], (-1, 2)).T
+    dof = rule.dof(within, between, np.full(len(repeats), 1e9))
+    added = (
+        critical_value(confidence, dof) ** 2 * (within + between)
+        - critical_value(confidence) ** 2 * within
+    )
+    for name in ("lower", "upper", "pi_lower", "pi_upper"):
+        reach = np.sqrt(rule.mean((columns[name] - estimate) ** 2) + added)
+        found[name] = (found["estimate"] + (-reach if "lower" in name else reach)).clip(*bounds)
+    counts = {
+        name: np.nan_to_num(found[name]).round().astype(np.int64)
+        for name in ("n_groups", "n_excluded")
+    }
+    return found | counts | {"se": np.sqrt(within + between), "status": status.astype(np.int8)}

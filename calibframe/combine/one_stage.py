@@ -54,8 +54,11 @@ class MixedModel:
         k, q, beta = len(self.cohorts), self.n_random, start
         T, u = np.zeros((q, q)), np.zeros((k, q))
         V: Array = np.zeros((k, q, q))
+        smooth = V
         for step in range(_MAX_STEPS):
-            score, P = self._working(beta, u, V)
+            # With a large T, the posterior variances swing unless they are damped.
+            smooth = V if step < 5 else (smooth + V) / 2
+            score, P = self._working(beta, u, smooth)
             score += np.einsum("gij,gj->gi", P[..., :q], u)
             # V = (T^-1 + P)^-1, in a form that allows a singular T.
             V = np.linalg.solve(np.eye(q) + T @ P[:, :q, :q], np.broadcast_to(T, V.shape))
@@ -67,7 +70,7 @@ class MixedModel:
             move = C @ U.sum(axis=0)
             U -= H @ move
             beta = beta + move / max(np.abs(move).max() / _LONGEST_STEP, 1)
-            old, T = T, _scored(T, U[:, :q], H, C, 1 if step < 10 else 10 / step)
+            old, T = T, _scored(T, U[:, :q], H, C, 1 if step < 10 else (10 / step) ** 3)
             score = (score - P @ move)[:, :q]
             V = np.linalg.solve(np.eye(q) + T @ P[:, :q, :q], np.broadcast_to(T, V.shape))
             change = (np.einsum("gij,gj->gi", V, score) - u).clip(-_LONGEST_STEP, _LONGEST_STEP)
@@ -91,7 +94,8 @@ def _scored(T: Array, U: Array, H: Array, C: Array, damping: float) -> Array:
     score = np.einsum("gi,gj->ij", U, U) + (H[:, :q] @ C @ H[..., :q] - H[:, :q, :q]).sum(axis=0)
     information = np.einsum("gia,gjb->ijab", H[:, :q, :q], H[:, :q, :q]).reshape(q * q, q * q)
     step = (np.linalg.pinv(information, hermitian=True) @ score.ravel()).reshape(q, q)
-    values, vectors = np.linalg.eigh(T + damping * step)
+    step *= damping / max(np.abs(step).max() / (_LONGEST_STEP + T.max()), 1)
+    values, vectors = np.linalg.eigh(T + step)
     return np.asarray(vectors * values.clip(0, _LARGEST_VARIANCE) @ vectors.T)
 
 

@@ -12,6 +12,7 @@ from calibframe.combine.meta_analysis import (
     DIFFERENCE,
     POINT,
     SCALES,
+    across_repeats,
     pool_estimates,
     pool_sketches,
 )
@@ -185,6 +186,17 @@ def _pool_source(
     )
     if any(map(source.shares_outcomes, names)):
         raise CalibrationError(dependent.replace("{}", "their outcomes"))
+    if roles.repeat:
+        # What the repeats share would average away between cohorts, so each is pooled alone.
+        split = source.with_roles(roles.updated({"by": [*roles.by, *roles.repeat], "repeat": None}))
+        each = _pool_source(split, job, names, method, at)
+        item = "term" if "term" in column_names(each) else "at"
+
+        def combined(repeats: Groups, items: Array, columns: Fields) -> Fields:
+            with np.errstate(all="ignore"):
+                return across_repeats(repeats, items, columns, roles.confidence)
+
+        return Reduction(roles.repeat, item, list(POOLED), POOLED, combined).of(each, None, None)
     table = source.run(job)
     reduction = _reduction(column_names(table), names, roles.confidence, None, method)
     if at is not None:

@@ -22,6 +22,7 @@ from calibframe.terms.term import Term
 _PRIOR_DOF = 30
 # A ratio or a fit needs this many expected events, or non-events, to be nearly unbiased.
 _ENOUGH_EVENTS = 10
+_USABLE = (Status.OK, Status.ONE_CLASS, Status.ONE_CLUSTER, Status.TOO_FEW_SUBJECTS)
 _POWERS = np.array([1, 1.5, 0.5, 2])
 
 
@@ -41,9 +42,9 @@ class Studies:
 
 def working_estimates(term: Term, cohorts: Fields, confidence: float) -> Studies:
     """From each cohort's row of ``metrics()``; and from its sketch, if there is one."""
-    cohorts = take(
-        cohorts, np.flatnonzero((cohorts["n"] > 0) & (cohorts["status"] != Status.NO_FOLLOW_UP))
-    )
+    # A sketch can be used even where the cohort's own fit failed.
+    is_usable = cohorts["rate"] >= 0 if "rate" in cohorts else np.isin(cohorts["status"], _USABLE)
+    cohorts = take(cohorts, np.flatnonzero((cohorts["n"] > 0) & is_usable))
     if len(cohorts["n"]) < 2:
         return Studies(np.zeros((1, len(cohorts["n"]))), np.ones((1, len(cohorts["n"]))))
     if term.name == "oe_ratio":
@@ -75,7 +76,8 @@ def _design_effect(cohorts: Fields, model_variance: Array) -> Array:
 
 def _fitted(model: MixedModel, start: Array, contrasts: Array) -> Studies:
     fit = model.fit(start) if len(model.cohorts) > 1 else None
-    return Studies.none(len(contrasts)) if fit is None else Studies(*fit.studies(contrasts))
+    unknown = np.full((len(contrasts), len(model.cohorts)), np.nan)
+    return Studies(unknown, unknown) if fit is None else Studies(*fit.studies(contrasts))
 
 
 def _ratios(cohorts: Fields, confidence: float) -> Studies:
@@ -164,7 +166,11 @@ def working_curve(cohorts: Fields, at: Array) -> Studies:
     for levels, fewest in (*KNOTS.values(), ((), 0)):
         whole = Groups.equal(1, len(order))
         knots = list(quantiles(whole, x[used][order], weight[used][order], np.array(levels)))
-        if rarer >= fewest and (np.diff(knots, axis=0) > 1e-6).all() and not found.y.size:
+        if (
+            rarer >= fewest
+            and (np.diff(knots, axis=0) > 1e-6).all()
+            and not np.isfinite(found.y).any()
+        ):
             contrasts = np.array(basis(target - centre, knots)).T
             model = _model(y, L, weight, basis(x, knots), 2)
             found = _fitted(model, np.zeros(contrasts.shape[1]), contrasts)

@@ -14,7 +14,7 @@ from calibframe.data.xarray.cubes import CubeSource
 
 
 def source_of(data: Any, earlier: Roles, given: RoleArguments) -> Source:
-    resolver = Resolver(data)
+    resolver = Resolver(data, earlier.pred)
     roles, data = earlier.updated(resolver.resolved(given), resolver.keys), resolver.data
     if isinstance(data, pd.DataFrame):
         return FrameSource(data, roles)

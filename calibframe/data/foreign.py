@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,9 @@ def to_pandas(
     if decimals:
         # Only by way of text does Arrow give the nearest float.
         table = table.with_columns(nw.col(*decimals).cast(nw.String).cast(nw.Float64))
-    if library_of(data) == "duckdb":
+    # By way of Arrow, DuckDB is quicker with text, but its intervals are no durations.
+    has_intervals = nw.Duration in table.collect_schema().dtypes()
+    if library_of(data) == "duckdb" and (has_intervals or find_spec("pyarrow") is None):
         return pd.DataFrame(table.collect(backend="pandas").to_native())
     table = table.collect() if isinstance(table, nw.LazyFrame) else table
     return pd.DataFrame({name: _values(table[name]) for name in wanted}, copy=False)
@@ -49,6 +52,8 @@ def to_pandas(
 
 def _values(column: Any) -> Any:
     nw = _narwhals()
+    if column.dtype == nw.String and column.implementation.is_pyarrow():
+        return column.to_pandas().array
     if column.dtype in (nw.String, nw.Categorical, nw.Enum):
         is_enum, text = column.dtype == nw.Enum, column.cast(nw.String)
         levels = (
@@ -78,7 +83,12 @@ def _series(name: Hashable, column: "pd.Series[Any]", library: str) -> Any:
         values = column.dt.as_unit("us") if column.dtype.kind in "mM" else column
         return nw.new_series(str(name), values.to_numpy(), backend=library)
     items = column.astype(object).where(column.notna(), None).tolist()
+    items = [str(x) if isinstance(x, pd.Interval | pd.Period) else x for x in items]
     is_text = all(each is None or isinstance(each, str) for each in items)
+    if is_text and getattr(column.dtype, "ordered", False) and library == "polars":
+        return nw.new_series(
+            str(name), items, nw.Enum(map(str, column.cat.categories)), backend=library
+        )
     return nw.new_series(str(name), items, nw.String if is_text else None, backend=library)
 
 

@@ -62,7 +62,12 @@ class RoleArguments(TypedDict, total=False):
 
 def as_names(role: str, value: Any) -> tuple[Hashable, ...]:
     """Read one column name or several, refusing data passed in their place."""
-    if hasattr(value, "isnull") and not hasattr(value, "get_loc"):
+    is_numbers = (
+        isinstance(value, np.ndarray)
+        and value.dtype.kind in "biuf"
+        and len(set(value.flat)) < value.size
+    )
+    if is_numbers or (hasattr(value, "isnull") and not hasattr(value, "get_loc")):
         raise CalibrationError(f"{role}= takes the name of a column, not its values.")
     names = as_tuple(value)
     if not all(isinstance(name, Hashable) for name in names) or len(set(names)) < len(names):

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from calibframe.data import foreign
-from calibframe.data.columns import columns_of
+from calibframe.data.columns import check_names, columns_of
 from calibframe.data.roles import RoleArguments
 from calibframe.data.rowwise import column_names
 from calibframe.data.source import is_dask_frame
@@ -43,7 +43,9 @@ def _is_expression(value: object) -> bool:
 class Resolver:
     """The data, and the columns that the roles add to it."""
 
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, models: tuple[Hashable, ...]) -> None:
+        #: Roles are read from the data as it was given. Earlier models may be replaced.
+        self._given, self._models = data, models
         self.data, self._names = data, [] if data is None else column_names(data)
         self._has_frame = data is not None
         #: A DataFrame's keys whose name is that of another column, as after ``pd.qcut``.
@@ -68,14 +70,16 @@ class Resolver:
 
     def _start(self, given: dict[str, Any]) -> None:
         """Without a frame, the first labelled values set the rows."""
-        pred, outcome = given.get("pred"), given.get("outcome", "")
-        values = [outcome, *(pred.values() if isinstance(pred, Mapping) else [pred])]
+        outcome, values = given.get("outcome", ""), list[Any]()
+        for each in (given.get(role, "") for role in (*_ONE_COLUMN, *_SEVERAL)):
+            is_nested = isinstance(each, list | tuple) and any(map(_is_column, each[:1]))
+            values += each.values() if isinstance(each, Mapping) else each if is_nested else [each]
         if not _is_array(outcome):
             raise CalibrationError(f"Give the data first; or else give values, as in {ARRAY_CALL}.")
         if any(isinstance(each, xr.DataArray) for each in values):
             self.data = xr.Dataset()
             return
-        indexes = [each.index for each in values if isinstance(each, pd.Series)]
+        indexes = [each.index for each in values if isinstance(each, pd.Series | pd.DataFrame)]
         self.data = pd.DataFrame(index=indexes[0] if indexes else range(np.shape(outcome)[0]))
 
     def _lists_columns(self, value: Any) -> bool:
@@ -84,6 +88,8 @@ class Resolver:
             not isinstance(value, list | tuple | np.ndarray | pd.Index)
             or getattr(value, "ndim", 1) != 1
         ):
+            return False
+        if isinstance(value, np.ma.MaskedArray):
             return False
         head = list(value[:200])
         if any(map(_is_column, head)):
@@ -106,7 +112,7 @@ class Resolver:
 
     def _named(self, role: str, value: Any, label: Hashable = None) -> Any:
         """The name that the value goes by. A ``label`` is one that the user chose."""
-        data = self.data
+        data = self.data if self._given is None else self._given
         if (
             isinstance(data, xr.Dataset)
             and isinstance(value, str)
@@ -120,6 +126,7 @@ class Resolver:
         if not _is_column(value):
             if label is None or label == value:
                 return value
+            check_names([value], self._names)
             value = (
                 foreign.to_pandas(data, [value])[value] if foreign.library_of(data) else data[value]
             )
@@ -127,9 +134,9 @@ class Resolver:
         own = value.meta.output_name() if _is_expression(value) else getattr(value, "name", None)
         if isinstance(data, pd.DataFrame):
             value = _as_column(role, value, data.index)
-            if (name := label or own) in list(data) and data[name].equals(value):
+            if (name := own if label is None else label) in list(data) and data[name].equals(value):
                 return name
-        name = label or (own if isinstance(own, str) and own else role)
+        name = label if label is not None else own if isinstance(own, str) and own else role
         if (
             name in self._names
             and role == "by"
@@ -139,15 +146,15 @@ class Resolver:
         ):
             self.keys[name] = value
             return name
-        if label is not None and label in self._names:
+        if label in self._names and label not in self._models:
             raise CalibrationError(f"pred= gives other values the name of the column {label!r}.")
         name = (
             name
-            if name not in self._names
+            if name not in self._names or label is not None
             else self._free(f"{name}_group" if role == "by" else role)
         )
-        self.data = _assigned(data, name, role, value)
-        self._names.append(name)
+        self.data = _assigned(self.data, name, role, value)
+        self._names = list(dict.fromkeys([*self._names, name]))
         return name
 
 
@@ -157,6 +164,11 @@ def _assigned(data: Any, name: Hashable, role: str, value: Any) -> Any:
     if _is_expression(value):
         return data.with_columns(value.alias(name))
     if foreign.library_of(data):
+        if isinstance(value, pd.Series) and not value.index.equals(pd.RangeIndex(len(value))):
+            raise CalibrationError(
+                f"{role}= is a Series with labels, and this table has none. To go by position, "
+                "pass its .to_numpy()."
+            )
         n_rows = len(foreign.to_pandas(data, foreign.names_of(data)[:1]))
         return foreign.with_columns(data, {name: _as_column(role, value, pd.RangeIndex(n_rows))})
     if is_dask_frame(data) and not hasattr(value, "dask"):
@@ -170,6 +182,14 @@ def _assigned(data: Any, name: Hashable, role: str, value: Any) -> Any:
 
 def _as_column(role: str, value: Any, index: "pd.Index[Any]") -> "pd.Series[Any]":
     value = value.to_series() if isinstance(value, xr.DataArray) else value
+    if isinstance(value, np.ma.MaskedArray):
+        value = np.where(
+            np.ma.getmaskarray(value),
+            np.array(np.nan if value.dtype.kind in "biuf" else None),
+            value.data,
+        )
+    if _is_expression(value):
+        raise CalibrationError(f"{role}= is a polars expression, which needs a polars frame.")
     if isinstance(value, pd.Series):
         if value.index.equals(index):
             return value
@@ -227,10 +247,14 @@ def _grouped(data: Any, grouper: Any) -> Any:
         raise CalibrationError(
             "pd.Grouper is for pandas. Pass a function that gives each row's period."
         )
+    if not isinstance(grouper.level, int | None):
+        check_names([grouper.level], data.index.names)
     level = data.index.get_level_values(grouper.level or 0)
     name: Any = grouper.key if grouper.key is not None else level.name or "period"
     column = pd.Series(level) if grouper.key is None else columns_of(data, [name])[name]
     if getattr(grouper, "freq", None) is not None:
+        if column.dtype.kind not in "mM" and not isinstance(column.dtype, pd.PeriodDtype):
+            raise CalibrationError(f"A frequency needs dates. Read {name!r} with pd.to_datetime.")
         grouper, ordered = copy.copy(grouper), column.reset_index(drop=True).dropna().sort_values()
         grouper.key, grouper.level = "when", None
         sizes = ordered.to_frame("when").groupby(grouper).size()

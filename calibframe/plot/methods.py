@@ -16,6 +16,7 @@ from calibframe.methods import BinsOption, Kernel, Smooth, Strategy, Tables, Ter
 from calibframe.plot import box, diagram, estimates, findings, histogram, lines, scores
 from calibframe.plot.along import along as draw_along
 from calibframe.plot.arrangement import CHANNELS, FacetOptions, arrange
+from calibframe.plot.forest_layout import arranged
 from calibframe.plot.risk_axis import ScaleName
 from calibframe.tables.estimates import COUNTING
 
@@ -64,7 +65,7 @@ class Plots:
         self, table: pd.DataFrame, terms: Any, options: FacetOptions, *arguments: Any
     ) -> None:
         rows = pd.concat(table.assign(term=term) for term in dict.fromkeys(as_tuple(terms) or [""]))
-        estimates.arranged(rows, options, *arguments)
+        arranged(rows, options, *arguments)
 
     def _observed(self) -> str:
         roles = self._source.roles

@@ -94,7 +94,7 @@ def paper_table(
                 (labels(row, stand_in), [f"{row['n']:,}", f"{row['events']:,}", *cells, note])
             )
     poolable = [term for term in terms if TERMS[term].has_variance]
-    records = as_frame(cal.pool(over, poolable)).to_dict("records") if over else []
+    records = as_frame(cal.pool(over, poolable or terms)).to_dict("records") if over else []
     for start in range(0, len(records), max(len(poolable), 1)):
         own = {row["term"]: row for row in records[start : start + len(poolable)]}
         mean, new = dict.fromkeys(terms, ""), dict.fromkeys(terms, "")

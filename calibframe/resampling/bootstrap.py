@@ -12,13 +12,18 @@ from calibframe.engine.arrays import Array, Fields
 from calibframe.engine.groups import Groups
 from calibframe.engine.results import Status
 from calibframe.fits.bins import bin_gaps, cut, cut_at
-from calibframe.fits.smoothers import fit_curve
 from calibframe.inference.intervals import monte_carlo_p
 from calibframe.inference.proportions import design_dof
 from calibframe.inference.variance import critical_value
-from calibframe.resampling.draws import Draws, Resampler, estimates_of, need_subjects, two_way_draws
+from calibframe.resampling.draws import (
+    Draws,
+    Resampler,
+    need_subjects,
+    two_way_draws,
+    values_of,
+)
 from calibframe.study.sample import Sample
-from calibframe.terms.errors import gap_sizes
+from calibframe.terms.errors import curve_of, gap_sizes
 from calibframe.terms.term import Assessment, Options, Term
 
 # If more draws than this have no estimate, the rest are no fair sample.
@@ -110,7 +115,8 @@ def _one_group(
     gaps = {kind: _gaps_at_fixed_places(group, options, kind == "bins") for kind in kinds}
 
     def evaluate(drawn: Sample) -> Fields:
-        return estimates_of(terms, options, drawn) | {kind: at(drawn) for kind, at in gaps.items()}
+        on = Assessment(drawn, options)
+        return values_of(terms, on) | {kind: at(on) for kind, at in gaps.items()}
 
     ways = [
         draws.of(Resampler(x, group.rows), evaluate, group, need_subjects(terms, options))
@@ -118,7 +124,8 @@ def _one_group(
     ]
     drawn = ways[0] | {"value": two_way_draws([each["value"] for each in ways])}
     noise = {
-        kind: [_sizes_of_change(at(group), x[kind]) for x in ways] for kind, at in gaps.items()
+        kind: [_sizes_of_change(at(Assessment(group, options)), x[kind]) for x in ways]
+        for kind, at in gaps.items()
     }
     for index, (term, estimate) in enumerate(zip(terms, estimates, strict=True)):
         values, status = usable(drawn["value"][index], drawn["status"][index])
@@ -134,7 +141,7 @@ def _one_group(
 
 def _gaps_at_fixed_places(
     group: Sample, options: Options, from_bins: bool
-) -> Callable[[Sample], Array]:
+) -> Callable[[Assessment], Array]:
     """A function for gaps and their weights ``(2, places, draws)``, where the data has them."""
     levels = np.r_[-1, (np.arange(_GAP_POINTS) + 0.5) / _GAP_POINTS, 2]
     points = np.unique(group.rows.quantiles(levels))[:, None]
@@ -142,13 +149,14 @@ def _gaps_at_fixed_places(
     if from_bins:
         edges = cut(group, options.binning).right[:-1, None]
 
-    def gaps(sample: Sample) -> Array:
+    def gaps(on: Assessment) -> Array:
+        sample = on.sample
         cells = sample.of(cut_at(sample.rows.ranked, edges))
         gap, mass = (each.reshape(len(sample), -1).T for each in bin_gaps(cells))
         if from_bins:
             # A draw that misses a bin says nothing about it.
             return np.array([np.where(mass > 0, gap, np.nan), mass])
-        curve, ids = fit_curve(sample, options.smoother), np.arange(len(sample))
+        curve, ids = on.once(curve_of), np.arange(len(sample))
         mass = cells.totals["pred_weight"].reshape(len(sample), -1).T
         return np.array([curve.gap(np.broadcast_to(points, gap.shape), ids), mass])
 

@@ -50,7 +50,9 @@ class Draws:
     ) -> Fields:
         """Evaluate draws, which end up along the last axis. The stream depends on the group."""
         key, work = 0 if group.seeds is None else int(group.seeds[0]), len(group.rows) / self.n
-        is_large = not as_rows and all(map(Cells.suit, population.sides))
+        is_large = (
+            not as_rows and self.n > _CONTROL_DRAWS and all(map(Cells.suit, population.sides))
+        )
         cells = [Cells(each) for each in population.sides if is_large]
         totals, cost = population.in_cells(cells) if cells else (None, population.size)
         plain = Design(confidence=group.design.confidence, clip=group.design.clip)
@@ -224,7 +226,10 @@ def need_subjects(terms: list[Term], options: Options) -> bool:
 
 
 def estimates_of(terms: list[Term], options: Options, sample: Sample) -> Fields:
+    return values_of(terms, Assessment(sample, options))
+
+
+def values_of(terms: list[Term], on: Assessment) -> Fields:
     """The terms' values and statuses, without their variances."""
-    on = Assessment(sample, options)
     found = [term.of(on) for term in terms]
     return {name: np.array([getattr(each, name) for each in found]) for name in ("value", "status")}

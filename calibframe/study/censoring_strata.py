@@ -9,6 +9,7 @@ from calibframe.engine.sorting import argsort
 
 # A stratum needs this many subjects who were followed to the horizon.
 _FOLLOWED, _FOLLOWED_IN_A_CELL = 10, 3
+_LEAST = 40
 # A region in which nobody was followed is real if that has a chance under exp(-this), and matters
 # if it lost this share of the group.
 _UNLIKELY, _MATERIAL = 12, 0.05
@@ -40,6 +41,12 @@ def strata_of(
         cells = groups.runs(changes(labels[order]))
         of_group = groups.nesting(cells)
     n_classes = np.maximum(np.round(np.cbrt(tally(cells, order))), 1).astype(np.intp)
+    if covariates:
+        # Cells must not make the classes of risk any coarser than their size forces.
+        whole = of_group.spread(np.round(np.cbrt(tally(groups, slice(None)))))
+        n_classes = np.maximum(
+            n_classes, np.minimum(whole, tally(cells, order) // _LEAST).astype(np.intp)
+        )
     own = None if count is None else count[order]
     of_cell, first = Groups.of_sizes(n_classes), np.empty(len(risk), dtype=np.int32)
     classes = quantile_classes(cells, risk[order], own, n_classes, is_ranked and not covariates)

@@ -13,6 +13,7 @@ from calibframe.engine.quantiles import quantiles
 from calibframe.engine.results import Status, flag, where_ok
 from calibframe.engine.sorting import argsort, sort
 from calibframe.fits.bins import bin_gaps
+from calibframe.fits.curve import Curve
 from calibframe.fits.smoothers import fit_curve
 from calibframe.inference.intervals import Estimate
 from calibframe.terms.components import bins_of
@@ -35,8 +36,12 @@ def gap_sizes(groups: Groups, gap: Array, weight: Array | None) -> Fields:
     return {"ici": mean, "e50": e50, "e90": e90, "emax": most, "ece": mean, "mce": most}
 
 
+def curve_of(on: Assessment) -> Curve:
+    return fit_curve(on.sample, on.options.smoother)
+
+
 def _curve_gaps(on: Assessment) -> tuple[Fields, Array]:
-    curve = fit_curve(on.sample, on.options.smoother)
+    curve = on.once(curve_of)
     rows = curve.rows
     sizes = gap_sizes(rows.groups, curve.gap(rows.p, rows.groups.ids), rows.pred_weight)
     return sizes, flag(curve.status, (np.isnan(sizes["ici"]), Status.NOT_CONVERGED))
