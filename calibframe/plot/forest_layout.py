@@ -88,7 +88,7 @@ def forest_size(
         "sharex": False,
         "sharey": True,
         "height": height,
-        "aspect": (3.1 + inches / n_columns) / height,
+        "aspect": (3.6 + inches / n_columns) / height,
     }
 
 

@@ -37,7 +37,7 @@ class Panel:
         line(ideal, color=self.canvas.ink, alpha=0.45, linewidth=0.8)
         (ax.set_ylim if self.is_profile else ax.set_xlim)(self.low - margin, self.high + margin)
         # Small numbers have long labels.
-        ax.locator_params("y" if self.is_profile else "x", nbins=5 if margin > 0.003 else 3)
+        ax.locator_params("y" if self.is_profile else "x", nbins=4 if margin > 0.003 else 3)
 
     def plot(self, place: Any, value: Any, **style: Any) -> None:
         self.ax.plot(*((place, value) if self.is_profile else (value, place)), **style)

@@ -54,7 +54,9 @@ def strata_of(
     followed, n_lost = (sum_by(first, times(x, count), of_cell.n_rows) for x in (is_followed, lost))
     within_group = Groups(of_cell.bounds[of_group.bounds])
 
-    begins = _merged(of_cell, followed, _FOLLOWED)
+    # Small groups get by with fewer, or they would have no strata at all.
+    least = np.clip(tally(groups, slice(None)) // 20, _FOLLOWED_IN_A_CELL, _FOLLOWED)
+    begins = _merged(of_cell, followed, least.repeat(of_group.sizes))
     begins[of_cell.starts] = _merged(of_group, of_cell.sum(followed), _FOLLOWED_IN_A_CELL)
     stratum = (np.cumsum(begins, dtype=np.int32) - 1).take(first)
     return stratum, _has_gap(within_group, followed, n_lost, tally(groups, slice(None)))
@@ -76,14 +78,14 @@ def _cells(groups: Groups, covariates: Fields, count: Array | None, n: Array) ->
     return cells
 
 
-def _merged(parts: Groups, sizes: Array, least: int) -> Array:
+def _merged(parts: Groups, sizes: Array, least: Array | int) -> Array:
     """Mark the parts that begin a run of at least this size; a short last run is not begun."""
     begins, held = np.zeros(parts.n_rows, dtype=bool), np.full(len(parts), np.inf)
-    left = parts.sum(sizes)
+    left, enough = parts.sum(sizes), np.broadcast_to(least, len(parts))
     for place in range(parts.longest):
         here = np.flatnonzero(parts.sizes > place)
         index = parts.starts[here] + place
-        begins[index] = (place == 0) | ((held[here] >= least) & (left[here] >= least))
+        begins[index] = (place == 0) | (np.minimum(held[here], left[here]) >= enough[here])
         held[here] = np.where(begins[index], 0, held[here]) + sizes[index]
         left[here] -= sizes[index]
     return begins
