@@ -214,3 +214,13 @@ def test_events_in_one_cohort_or_none():
     data = DATA.assign(p=DATA["p"] / 100, y=(DATA["g"] == "a") & (DATA.index < 30))
     assert set(assess(data, by="g").pool("g", ["oe_ratio", "citl"])["status"]) == {"ok"}
     assert assess(data.assign(y=0), by="g").pool("g", "citl")["status"][0] == "not_converged"
+
+
+def test_small_cohorts_that_are_alike_show_no_variation_and_hide_none():
+    rng = np.random.default_rng(0)
+    p, centre = expit(rng.normal(-3.5, 1.1, 40_000)), np.arange(40_000) // 80
+    alike = pd.DataFrame({"p": p, "y": rng.random(len(p)) < p, "g": centre})
+    assert assess(alike, by="g").pool("g", ["auc", "brier_skill"])["i2"].max() < 0.2
+    # In every other centre, the predictions have nothing to do with the outcome.
+    mixed = alike.assign(p=np.where(centre % 2, p, rng.permutation(p)))
+    assert np.sqrt(assess(mixed, by="g").pool("g", "auc")["tau2"][0]) == approx(0.6, abs=0.15)

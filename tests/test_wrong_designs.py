@@ -7,6 +7,7 @@ import statsmodels.api as sm
 import xarray as xr
 from pytest import approx
 from scipy.special import expit
+from statsmodels.stats.proportion import proportion_confint
 
 from benchmarks.designs import DESIGNS, Design
 from calibframe import CalibrationError
@@ -91,6 +92,39 @@ def test_both_sides_of_a_game():
         names="game"
     )
     assert term(assess(sides, cluster="game").coefficients(), "citl", "p_value") == approx(1)
+    # Each simulated game has one winner, and so says no more than one of its sides does.
+    both, one = (
+        assess(rows, cluster=key).simulate(["citl", "brier"]).set_index("term")
+        for rows, key in ((sides, "game"), (DATA, None))
+    )
+    assert both.loc["citl", ["lower", "upper", "p_value"]].tolist() == approx([0, 0, 1], abs=1e-9)
+    widths = [(each["upper"] - each["lower"])["brier"] for each in (both, one)]
+    assert widths[0] == approx(widths[1], rel=0.1)
+
+
+@pytest.mark.parametrize("n_boot", [0, 50])
+def test_without_events_a_score_allows_for_some(n_boot):
+    p = DATA["p"][:80] / 10
+    found = assess(pd.DataFrame({"y": 0, "p": p})).metrics(["brier", "log_loss"], n_boot=n_boot)
+    rate = proportion_confint(0, 80, method="wilson")[1]
+    brier = (1 - rate) * p**2 + rate * (1 - p) ** 2
+    log_loss = -(1 - rate) * np.log(1 - p) - rate * np.log(p)
+    assert found["upper"].tolist() == approx([brier.mean(), log_loss.mean()])
+
+
+def test_without_events_a_few_expected_ones_are_no_miscalibration():
+    found = assess(pd.DataFrame({"y": 0, "p": DATA["p"][:80] / 10})).metrics("debiased_reliability")
+    assert found["p_value"][0] > 0.1
+
+
+def test_a_few_events_at_like_risks_do_not_hide_their_variance():
+    p = DATA["p"][:200].to_numpy() / 10
+    y = np.isin(np.arange(200), np.argsort(p)[100:104])
+    found = assess(pd.DataFrame({"y": y, "p": p})).metrics(["discrimination_slope", "brier_skill"])
+    spread = np.cov(p, aweights=p, ddof=0)
+    assert found["upper"][0] - found["estimate"][0] == approx(1.959964 * np.sqrt(spread / 4))
+    jump = 2 * p - 1 + (1 - found["estimate"][1]) * (1 - 2 * 0.02)
+    assert found["se"][1] == approx(np.sqrt(np.sum(p * (1 - p) * jump**2)) / 200 / (0.02 * 0.98))
 
 
 def test_crossed_keys_equal_statsmodels():

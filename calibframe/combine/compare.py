@@ -40,7 +40,7 @@ def comparison(contrast: Contrast, terms: list[Term], options: Options, draws: D
             first, second = (term.of(each) for each in sides)
             if first.form is not None and second.form is not None:
                 dof = np.minimum(design_dof(level), design_dof(reference))
-                se, failed = first.form.minus(second.form).se, Status.OK
+                se, failed = first.form.minus(second.form).se_of_difference, Status.OK
             else:
                 se, dof, failed = booted.get(term.name) or (
                     *paired_variance(first, second),

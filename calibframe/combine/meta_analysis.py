@@ -25,6 +25,8 @@ from calibframe.terms.term import ANY
 POINT = "(curve)"
 DIFFERENCE = "(difference)"
 _QUANTILES = 40
+# The variances are estimates too. If they are a little too large, they hide that much of tau2.
+_TRUSTED = 0.93
 #: Families of studies; their estimates and variances; and any known tau2.
 _Stacked: TypeAlias = tuple[Groups, Array, Array, Array | None]
 SCALES = {"identity": IDENTITY, "log": LOG, "logit": LOGIT}
@@ -109,7 +111,7 @@ def _pool(
         reach = critical_value(confidence, k - 2) * np.sqrt(tau2 + se**2)
         low, high = mean - reach, mean + reach
     else:
-        of_mean, (low, high) = _mixed_limits(studies, y, variance, confidence)
+        of_mean, (low, high) = _mixed_limits(studies, y, _TRUSTED * variance, confidence)
         # Groups of very unequal weight leave fewer degrees of freedom.
         even = np.minimum(2 * studies.sum(w) ** 2 / studies.sum(w**2), k)
         margin = np.fmax(
@@ -164,6 +166,16 @@ def _on_own_scale(
     return fields | {"status": status, "n_groups": sizes}
 
 
+def _skewed(fields: Fields, most: float) -> Fields:
+    """Errors cannot be negative, so those that vary have a long upper tail, as on a log scale."""
+    ends, mean = {}, fields["estimate"]
+    for name in ("upper", "pi_upper"):
+        reach = fields[name] - mean
+        relative = np.sqrt(fields["i2"]) * reach / np.maximum(mean, reach)
+        ends[name] = np.minimum(mean + reach * scipy.special.exprel(relative), most)
+    return ends
+
+
 def _as_they_are(families: Groups, columns: Fields, scale: Scale) -> _Stacked:
     y = scale.link(columns["estimate"])
     variance = (columns["se"] / scale.derivative(columns["estimate"])) ** 2
@@ -201,6 +213,8 @@ def pool_estimates(
         else:
             stacked = _as_they_are(groups, own | {"se": own["se"] * (not is_inflated)}, scale)
         fields = _on_own_scale(stacked, scale, term.bounds if term else ANY, confidence, method)
+        if term and term.is_error and method == "auto":
+            fields |= _skewed(fields, term.bounds[1])
         fields["n_excluded"] = families.sizes[chosen] - fields["n_groups"]
         fields["status"] = np.where(is_inflated, Status.INFLATED_BY_NOISE, fields["status"])
         for field, values in fields.items():

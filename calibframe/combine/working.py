@@ -7,6 +7,7 @@ weights. Fits therefore come from one model of all cohorts, and means get a smoo
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from calibframe.combine.one_stage import MixedModel
 from calibframe.engine.arrays import Array, Fields, expit, logit, take
@@ -15,6 +16,7 @@ from calibframe.engine.quantiles import quantiles
 from calibframe.engine.results import Status
 from calibframe.fits.basis import basis
 from calibframe.fits.spline import KNOTS
+from calibframe.inference.variance import FEW_EVENTS
 from calibframe.tables.sketch import CERTAIN, points
 from calibframe.terms.term import Term
 
@@ -123,16 +125,16 @@ def _model(y: Array, L: Array, weight: Array, columns: list[Array], n_random: in
     )
 
 
-def _effective(cohorts: Fields, L: Array, weight: Array) -> Array:
-    """The weights over the design effect on ``citl``, which the rows of ``cohorts`` estimate."""
-    risk = expit(L + cohorts["estimate"][:, None])
-    effect = _design_effect(cohorts, 1 / (weight * risk * (1 - risk)).sum(axis=1))
-    return np.asarray(weight / effect[:, None])
+def _level_effect(cohorts: Fields, L: Array, weight: Array) -> Array:
+    """The design effect on ``citl``, which these rows estimate unless they hold it apart."""
+    citl, se = cohorts.get("citl", cohorts["estimate"]), cohorts.get("citl se", cohorts["se"])
+    risk = expit(L + citl[:, None])
+    return _design_effect(cohorts | {"se": se}, 1 / (weight * risk * (1 - risk)).sum(axis=1))
 
 
 def _levels(cohorts: Fields) -> Studies:
     y, L, weight = points(cohorts) if "rate" in cohorts else _like_rows(cohorts)
-    model = _model(y, L, _effective(cohorts, L, weight), [np.ones(L.shape)], 1)
+    model = _model(y, L, weight / _level_effect(cohorts, L, weight)[:, None], [np.ones(L.shape)], 1)
     return _fitted(model, np.zeros(1), np.ones((1, 1)))
 
 
@@ -141,9 +143,7 @@ def _for_slopes(cohorts: Fields) -> tuple[Array, Array, Array, float]:
     y, L, weight = points(cohorts)
     is_certain = np.abs(L) > CERTAIN - 1
     is_wrong = (is_certain & (weight > 0) & (y != (L > 0))).any(axis=1, keepdims=True)
-    weight = _effective(
-        cohorts | {"estimate": cohorts["citl"], "se": cohorts["citl se"]}, L, weight
-    )
+    weight = weight / _level_effect(cohorts, L, weight)[:, None]
     weight *= ~is_certain & ~is_wrong
     information = weight * expit(L) * expit(-L)
     return y, L, weight, float(np.sum(information * L) / information.sum())
@@ -177,20 +177,29 @@ def working_curve(cohorts: Fields, at: Array) -> Studies:
     return Studies(found.y + target[:, None], found.variance, found.tau2)
 
 
-def _without_ratio_bias(cohorts: Fields, is_skill: bool) -> Array:
-    """The unbiased o (1 - o); or the skill on its tangent at the ratio of the mean scores."""
+def _without_ratio_bias(cohorts: Fields, is_skill: bool) -> tuple[Array, Array]:
+    """The unbiased o (1 - o); or the skill on its tangent at the ratio of the mean scores.
+
+    Also gives its standard error, which a cohort of few events takes from its sketch.
+    """
     n, rate, (y, L, weight) = cohorts["n"], cohorts["rate"], points(cohorts)
-    uncertainty = rate * (1 - rate) * n / (n - 1)
-    brier = (1 - cohorts["estimate"]) * rate * (1 - rate)
-    brier = np.where(np.isfinite(brier), brier, (weight * (y - expit(L)) ** 2).sum(axis=1) / n)
-    # A small cohort's own uncertainty is too noisy to divide by.
-    own, mean = (
-        np.minimum(n * _rarer(cohorts).sum() / n.sum() / 100, 1),
-        np.nansum(n * uncertainty) / n.sum(),
+    uncertainty, errors = rate * (1 - rate) * n / (n - 1), (y - expit(L)) ** 2
+    value, influence = uncertainty, (y - rate[:, None]) ** 2
+    if is_skill:
+        brier = (1 - cohorts["estimate"]) * rate * (1 - rate)
+        brier = np.where(np.isfinite(brier), brier, (weight * errors).sum(axis=1) / n)
+        mean = np.nansum(n * uncertainty) / n.sum()
+        ratio = np.sum(n * brier) / n.sum() / mean
+        # A small cohort's own uncertainty is too noisy to divide by.
+        own = np.minimum(n * _rarer(cohorts).sum() / n.sum() / 100, 1)
+        divisor = own * uncertainty + (1 - own) * mean
+        value = 1 - ratio + (ratio * uncertainty - brier) / divisor
+        influence = (ratio * influence - errors) / divisor[:, None]
+    influence -= (weight * influence).sum(axis=1, keepdims=True) / n[:, None]
+    se = np.sqrt(
+        (weight * influence**2).sum(axis=1) / (n * (n - 1)) * _level_effect(cohorts, L, weight)
     )
-    ratio = np.sum(n * brier) / n.sum() / mean
-    skill = 1 - ratio + (ratio * uncertainty - brier) / (own * uncertainty + (1 - own) * mean)
-    return np.asarray(skill if is_skill else uncertainty)
+    return value, np.where(_rarer(cohorts) < FEW_EVENTS, se, cohorts["se"])
 
 
 def _means(term: Term, cohorts: Fields) -> Studies:
@@ -198,11 +207,12 @@ def _means(term: Term, cohorts: Fields) -> Studies:
     value, se, n, events = (cohorts[name] for name in ("estimate", "se", "n", "events"))
     size, used = n, np.isfinite(value)
     if term.name in ("uncertainty", "brier_skill") and "rate" in cohorts:
-        value = _without_ratio_bias(cohorts, term.name == "brier_skill")
+        value, se = _without_ratio_bias(cohorts, term.name == "brier_skill")
         used = np.isfinite(value)
-        se = np.where(_rarer(cohorts) >= min(3, _rarer(cohorts).max()), se, np.nan)
     elif term.rests_on == "classes":
         size = events * (n - events) / n
+        # The jackknife, which has finite degrees of freedom, overstates a small class's variance.
+        se = se * np.sqrt(1 - np.isfinite(cohorts.get("dof", np.inf)) / _rarer(cohorts))
     elif term.rests_on == "events" or term.n_parameters == 2:
         enough = n * _rarer(cohorts).sum() / n.sum() >= _ENOUGH_EVENTS
         used &= enough | (np.count_nonzero(enough & used) < 3)
@@ -215,6 +225,10 @@ def _means(term: Term, cohorts: Fields) -> Studies:
     best = np.argmin(deviance + 2 * (_POWERS != 1))
     value, variance = value[used], levels[best] / size[used] ** _POWERS[best]
     mean = np.average(value, weights=1 / (variance + np.median(variance)))
+    # Cohorts that agree far better than their errors allow show those errors to be too large.
+    Q, dof = np.sum((value - mean) ** 2 / variance), len(value) - 1
+    if dof >= _PRIOR_DOF and Q > 0 and scipy.special.chdtr(dof, Q) < 0.05:
+        variance *= Q / dof
     slope = term.pooling.derivative(np.array(mean))
     y = term.pooling.link(np.array(mean)) + (value - mean) / slope
     return Studies(y[None], (variance / slope**2)[None]) if np.isfinite(y).all() else Studies.none()

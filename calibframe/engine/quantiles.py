@@ -43,10 +43,14 @@ def interpolate(nodes: Groups, x: Array, y: Array, at: Array, ids: Array) -> Arr
 def quantile_classes(
     groups: Groups, values: Array, count: Array | None, n_classes: Array, is_sorted: bool = False
 ) -> Array:
-    """Each row's class from 0, when a group is cut into so many of equal size. Ties stay whole."""
+    """Each row's class from 0, when a group is cut into so many. Ties stay whole.
+
+    The shares (1 - cos(pi k / n)) / 2 make classes small in the tails, where values lie far apart.
+    """
     order = slice(None) if is_sorted else argsort(groups, values - values.min(initial=0))
     ordered, n_inner = values[order], max(int(n_classes.max(initial=0)) - 1, 0)
-    levels = np.arange(1, n_inner + 1)[:, None] / n_classes
+    steps = np.minimum(np.arange(1, n_inner + 1)[:, None] / n_classes, 1)
+    levels = (1 - np.cos(np.pi * steps)) / 2
     edges = quantiles(groups, ordered, None if count is None else count[order], levels)
     ends = np.vstack([groups.search(ordered, edges, "right"), groups.ends]).clip(
         groups.starts, groups.ends

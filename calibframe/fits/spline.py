@@ -9,12 +9,13 @@ import numpy as np
 from calibframe.engine.arrays import Array, Fields, clipped, expit, logit, overwrite
 from calibframe.engine.linalg import dot
 from calibframe.engine.newton import LogisticModel
-from calibframe.engine.results import BAND, EXPECTED, INTERVAL, Status, flag
+from calibframe.engine.results import BAND, INTERVAL, Status, flag
 from calibframe.fits.band import bands
 from calibframe.fits.basis import basis, nonlinear_terms
 from calibframe.fits.curve import GRID_POINTS, PREDICTION, Curve, Smoother
 from calibframe.fits.logistic import CalibratedFit, Fit, Standardized, is_interior
-from calibframe.inference.proportions import local_rates
+from calibframe.inference.proportions import binomial_range, local_rates
+from calibframe.inference.variance import critical_value
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
 
@@ -132,14 +133,11 @@ class SplineCurve(Curve):
             )
             for x in self.batches
         ]
-        found = self._fields(at, batches)
-        return dict(
-            zip(
-                ("predicted", *EXPECTED),
-                (found[x] for x in ("observed", "lower", "upper")),
-                strict=True,
-            )
-        )
+        found, confidence = self._fields(at, batches), self.sample.design.confidence
+        # Its Wald band misses the long tail towards no events, which a binomial range has.
+        predicted, z = found["observed"], critical_value(confidence)
+        sd = (logit(found["upper"]) - logit(predicted)) / z * predicted * (1 - predicted)
+        return binomial_range(predicted, sd**2, confidence)
 
     def fields(self, at: Array) -> Fields:
         return self._fields(at, self.batches)

@@ -83,7 +83,8 @@ def two_sided_p(statistic: Array, dof: Any = np.inf) -> Array:
 
 def monte_carlo_p(draws: Array, value: float, two_sided: bool) -> float:
     """It counts the value among the draws, and so is never 0."""
-    slack = 1e-12 * abs(value) if np.isfinite(value) else 0
+    # A value that the design fixes at 0 differs from its draws by rounding alone.
+    slack = 1e-12 * max(abs(value), 0.01) if np.isfinite(value) else 0
     above = (np.count_nonzero(draws >= value - slack) + 1) / (len(draws) + 1)
     below = (np.count_nonzero(draws <= value + slack) + 1) / (len(draws) + 1)
     return float(min(2 * above, 2 * below, 1) if two_sided else above)

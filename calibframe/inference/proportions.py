@@ -175,7 +175,12 @@ def calibrated_range(sample: Sample, kernel: Array, p: Array) -> Fields:
         widening = critical_value(design.confidence, robust.dof) / critical_value(design.confidence)
         is_few = (predicted * (1 - predicted)) ** 2 < FEW_EVENTS * variance
         variance = np.maximum((robust.se * widening) ** 2, variance * is_few)
-    size, tail = predicted * (1 - predicted) / variance, (1 - design.confidence) / 2
+    return binomial_range(predicted, variance, design.confidence)
+
+
+def binomial_range(predicted: Array, variance: Array, confidence: float) -> Fields:
+    """Where a binomial rate with this mean and variance would fall."""
+    size, tail = predicted * (1 - predicted) / variance, (1 - confidence) / 2
 
     def least(chance: Array) -> Array:
         count = scipy.special.bdtrik(tail, size, chance) + 0.5

@@ -21,6 +21,8 @@ class Quadratic:
     weights: Array
     #: For each way of the design, each unit's deviation ``U`` in each mean.
     ways: list[Units]
+    #: The least variance to believe for each mean.
+    least: Array | float = 0.0
 
     def minus(self, other: "Quadratic") -> "Quadratic":
         """The difference is such a sum too, with negative weights for the other's means."""
@@ -43,6 +45,8 @@ class Quadratic:
         for sign, units in zip((1, 1, -1), self.ways, strict=False):
             U = [units.centred(each) for each in units["U"]]
             C = C + sign * dense(np.array([units.total(U[i] * U[j]) for i, j in pairs(len(U))]))
+        diagonal = np.einsum("iig->ig", C)
+        np.maximum(diagonal, self.least, out=diagonal)
         weighted = S * self.means
         return (
             np.einsum("ig,iig->g", S, C),
@@ -55,6 +59,12 @@ class Quadratic:
         """Estimated means put 4 tr(S C S C) into the first term; the second is the least."""
         _, second, first = self._moments
         return np.asarray(np.sqrt(np.maximum(4 * first - 2 * second, 2 * second)))
+
+    @property
+    def se_of_difference(self) -> Array:
+        """Nothing is taken off here: this error is itself noisy, and its interval is symmetric."""
+        _, second, first = self._moments
+        return np.asarray(np.sqrt(np.maximum(4 * first, 2 * second)))
 
     def interval(self, value: Array, t: Array, dof: Array) -> Fields:
         """The true values that a cube-root chi-square test keeps. Wilson and Hilferty (1931)."""

@@ -174,32 +174,29 @@ class Influence:
         if not design.is_guarded:
             return found
         events, weight = self.sample.effective_events
-        compares_classes = len(self.contrasts) > 1 and not is_fit
-        if design.estimator == "model" and (design.censored or compares_classes):
+        compares_classes, few = len(self.contrasts) > 1 and not is_fit, events < FEW_EVENTS
+        if design.estimator == "model" and (design.censored or compares_classes) and few.any():
             # A few subjects carry the estimate: those who reach the horizon, or one class.
-            few = events < (FEW_EVENTS if design.censored else FEW_EVENTS / 3)
-            if few.any():
-                wider = self._one_way(design.resampled, False)[0]
-                found.append(replace(wider, dof=np.where(few, wider.dof, np.nan)))
+            wider = self._one_way(design.resampled, False)[0]
+            found.append(replace(wider, dof=np.where(few, wider.dof, np.nan)))
+        if self.is_uneven and (fewer := events < FEW_EVENTS / 2).any():
+            # A few events seldom include one of the high risks that carry the variance.
+            found.append(self._sandwich(totals, totals["M"], np.where(fewer, np.inf, np.nan)))
         if not has_floor or design.is_textbook:
             return found
         # A robust variance from few units or few events is often far too small.
-        if not is_fit and (few := (events > 0) & (events < FEW_EVENTS / 3)).any():
-            found.append(
-                replace(first, dof=np.where(few, np.fmax(events, 2), np.nan) + 0 * first.se)
-            )
+        if not is_fit and (fewer := (events > 0) & (events < FEW_EVENTS / 3)).any():
+            dof = np.where(fewer, np.fmax(events, 2), np.nan)
+            found.append(replace(first, dof=dof + 0 * first.se))
         if design.by_cluster:
             meat = totals["H"] if is_unweighted_fit else totals["U U' by subject"]
             applies = (first.dof < FEW_UNITS) | (not design.by_stratum)
             found.append(self._sandwich(totals, meat, np.where(applies, np.inf, np.nan)))
-        if is_fit and (events < FEW_EVENTS).any():
+        if is_fit and few.any():
             overall = self.sample.totals["squared_weight"] / self.sample.totals["outcome_weight"]
             weight = np.where(events < FEW_EVENTS / 3, np.fmax(weight, overall), weight)
-            found.append(
-                self._sandwich(
-                    totals, weight * totals["H"], np.where(events < FEW_EVENTS, np.inf, np.nan)
-                )
-            )
+            dof = np.where(few, np.inf, np.nan)
+            found.append(self._sandwich(totals, weight * totals["H"], dof))
         return found
 
     @cached

@@ -91,8 +91,9 @@ def bootstrap(on: Assessment, terms: list[Term], draws: Draws) -> list[Fields]:
             one = sample.ranked.select(np.array([group]))
             found = list(_one_group(one, terms, estimates, on.options, draws, dof[group]))
         for term, result, fields in zip(terms, results, found, strict=True):
-            # Where every draw agrees, as with no events, the closed form says more.
-            has_closed_form = fields["se"] == 0 and np.isfinite(result["upper"][group])
+            # Where every draw agrees, or none can have an event, the closed form says more.
+            is_blind = fields["se"] == 0 or sample.rarer[group] == 0
+            has_closed_form = is_blind and np.isfinite(result["upper"][group])
             has_closed_form |= term.bias == "removed"
             if (
                 result["status"][group] in (Status.OK, sample.design.one_unit)

@@ -12,6 +12,8 @@ from calibframe.study.sample import Sample
 
 _HERMITE_TERMS = 40
 _CORRELATIONS = np.linspace(0, 1, 201)
+# How seldom independent outcomes may be taken for opposed ones.
+_OPPOSED_BY_CHANCE = 1e-4
 
 
 def latent_factors(group: Sample) -> "list[Factor]":
@@ -23,7 +25,11 @@ def latent_factors(group: Sample) -> "list[Factor]":
 
 
 class Factor:
-    """The latent correlation at which clusters' totals vary as much as they do in the data."""
+    """The latent correlation at which clusters' totals vary as much as they do in the data.
+
+    If they vary far too little, the m members are opposed, as the two sides of a game are. Their
+    correlation is then multiplied by -1 / (m - 1).
+    """
 
     def __init__(self, rows: Rows, design: Design, fitted: Array) -> None:
         self.cluster, self.n_clusters = content_ranks([rows], rows.labels(design.way), True)
@@ -41,6 +47,10 @@ class Factor:
         self._dof = max((1 / np.sum(share**2) - 1) * units.free[0] / (units.number[0] - 1), 1)
         self._measured = np.sum(units.centred(units["U"][0]) ** 2)
         self._measured *= 1 if design.stratified else 1 + 1 / self._dof
+        most = self._measured * self._dof / scipy.special.chdtri(self._dof, 1 - _OPPOSED_BY_CHANCE)
+        self.is_opposed = most < self._independent and rows.count is None and not design.stratified
+        self._sizes = sums(np.ones(len(rows)))
+        direction = -1 / np.maximum(self._sizes - 1, 1) if self.is_opposed else 1.0
 
         # Mehler's expansion gives the covariance of two outcomes as a power series.
         threshold = np.clip(scipy.special.ndtri(fitted), -30, 30)
@@ -48,8 +58,8 @@ class Factor:
         self._implied = np.zeros(len(_CORRELATIONS))
         for k in range(1, _HERMITE_TERMS + 1):
             weighted = times(current, rows.weight)
-            over_pairs = np.sum(sums(weighted) ** 2) - np.sum(times(weighted**2, rows.count))
-            self._implied += over_pairs / k * _CORRELATIONS**k
+            over_pairs = sums(weighted) ** 2 - sums(weighted**2)
+            self._implied += np.sum(over_pairs * direction**k) / k * _CORRELATIONS**k
             previous, current = (
                 current,
                 (threshold * current - np.sqrt(k - 1) * previous) / np.sqrt(k),
@@ -58,10 +68,21 @@ class Factor:
     def correlations(self, rng: np.random.Generator, n_draws: int) -> Array:
         """One for each draw; their spread plays the part of a t distribution."""
         variance = self._measured * self._dof / rng.chisquare(self._dof, n_draws)
-        if self._implied[-1] <= 1e-12 * self._independent:
+        sign = -1 if self.is_opposed else 1
+        implied = np.maximum.accumulate(sign * self._implied)
+        if implied[-1] <= 1e-12 * self._independent:
             return np.zeros(n_draws)
-        implied = np.maximum.accumulate(self._implied)
-        return np.asarray(np.interp(variance - self._independent, implied, _CORRELATIONS))
+        return np.asarray(np.interp(sign * (variance - self._independent), implied, _CORRELATIONS))
+
+    def values(self, rng: np.random.Generator, cluster: Array, sd: Array) -> Array:
+        """The factor in each row, as ``(draws, rows)``; ``sd`` has a row for each draw."""
+        if not self.is_opposed:
+            shared = rng.standard_normal((len(sd), self.n_clusters)) * sd
+            return np.asarray(shared.astype(np.float32).take(cluster, axis=1))
+        own, m = rng.standard_normal((len(sd), len(cluster))), self._sizes[cluster]
+        means = sum_by(cluster, own, self.n_clusters).take(cluster, axis=1) / m
+        opposed = np.where(m > 1, (own - means) * np.sqrt(m / np.maximum(m - 1, 1)), own)
+        return np.asarray(opposed * sd, np.float32)
 
 
 def _recalibrated(group: Sample) -> Array:

@@ -41,7 +41,8 @@ class _Outcomes:
             rows.p,
         ]
         order = np.lexsort(keys)
-        first = np.any([changes(each[order]) for each in keys], axis=0) | group.design.censored
+        first = np.any([changes(each[order]) for each in keys], axis=0)
+        first |= group.design.censored or any(each.is_opposed for each in factors)
         alike = Groups.of_marks(first)
         self._trials = alike.sum(rows.filled(rows.count)[order]).astype(np.int64)
         kept, self.size = order[alike.starts], len(alike)
@@ -70,8 +71,7 @@ class _Outcomes:
         correlations /= np.maximum(correlations.sum(axis=0), 1)
         room = self._threshold
         for (each, cluster), correlation in zip(self._factors, correlations, strict=True):
-            shared = rng.standard_normal((n_draws, each.n_clusters)) * np.sqrt(correlation)
-            room = room - shared.astype(np.float32).take(cluster, axis=1)
+            room = room - each.values(rng, cluster, np.sqrt(correlation))
         room /= np.sqrt(np.maximum(1 - correlations.sum(axis=0), 1e-12)).astype(np.float32)
         if is_single:
             return np.asarray(rng.standard_normal(shape, np.float32) < room)

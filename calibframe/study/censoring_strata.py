@@ -8,7 +8,7 @@ from calibframe.engine.quantiles import quantile_classes
 from calibframe.engine.sorting import argsort
 
 # A stratum needs this many subjects who were followed to the horizon.
-_FOLLOWED, _FOLLOWED_IN_A_CELL = 10, 3
+_FOLLOWED = 3
 _LEAST = 40
 # A region in which nobody was followed is real if that has a chance under exp(-this), and matters
 # if it lost this share of the group.
@@ -26,7 +26,7 @@ def strata_of(
 ) -> tuple[Array, Array]:
     """Each row's stratum; and for each group, whether a region of it has nobody followed.
 
-    Each cell of the covariates is cut at about n^(1/3) quantiles of risk. Neighbours are then
+    Each cell of the covariates is cut into about n^(1/3) classes of risk. Neighbours are then
     merged until each has enough subjects followed to the horizon.
     """
 
@@ -54,10 +54,8 @@ def strata_of(
     followed, n_lost = (sum_by(first, times(x, count), of_cell.n_rows) for x in (is_followed, lost))
     within_group = Groups(of_cell.bounds[of_group.bounds])
 
-    # Small groups get by with fewer, or they would have no strata at all.
-    least = np.clip(tally(groups, slice(None)) // 20, _FOLLOWED_IN_A_CELL, _FOLLOWED)
-    begins = _merged(of_cell, followed, least.repeat(of_group.sizes))
-    begins[of_cell.starts] = _merged(of_group, of_cell.sum(followed), _FOLLOWED_IN_A_CELL)
+    begins = _merged(of_cell, followed)
+    begins[of_cell.starts] = _merged(of_group, of_cell.sum(followed))
     stratum = (np.cumsum(begins, dtype=np.int32) - 1).take(first)
     return stratum, _has_gap(within_group, followed, n_lost, tally(groups, slice(None)))
 
@@ -78,14 +76,14 @@ def _cells(groups: Groups, covariates: Fields, count: Array | None, n: Array) ->
     return cells
 
 
-def _merged(parts: Groups, sizes: Array, least: Array | int) -> Array:
-    """Mark the parts that begin a run of at least this size; a short last run is not begun."""
+def _merged(parts: Groups, sizes: Array) -> Array:
+    """Mark the parts that begin a run with enough followed; a short last run is not begun."""
     begins, held = np.zeros(parts.n_rows, dtype=bool), np.full(len(parts), np.inf)
-    left, enough = parts.sum(sizes), np.broadcast_to(least, len(parts))
+    left = parts.sum(sizes)
     for place in range(parts.longest):
         here = np.flatnonzero(parts.sizes > place)
         index = parts.starts[here] + place
-        begins[index] = (place == 0) | (np.minimum(held[here], left[here]) >= enough[here])
+        begins[index] = (place == 0) | (np.minimum(held[here], left[here]) >= _FOLLOWED)
         held[here] = np.where(begins[index], 0, held[here]) + sizes[index]
         left[here] -= sizes[index]
     return begins

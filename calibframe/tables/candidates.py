@@ -106,7 +106,9 @@ class Cut:
 
 def rounded(value: float, spacing: float) -> float:
     """Few digits, and yet within a twentieth of the spacing."""
-    return round(float(value), 1 - math.floor(math.log10(spacing))) if spacing > 0 else float(value)
+    found = round(float(value), 1 - math.floor(math.log10(spacing))) if spacing > 0 else value
+    # Adding zero takes the sign off -0.
+    return float(found) + 0.0
 
 
 def _edges(values: Array, count: Array | None, is_whole: bool) -> Array:

@@ -13,7 +13,7 @@ from calibframe.errors import check_count
 from calibframe.inference.intervals import Estimate
 from calibframe.inference.proportions import design_dof
 from calibframe.inference.quadratic import Quadratic
-from calibframe.inference.variance import critical_value
+from calibframe.inference.variance import FEW_EVENTS, critical_value
 from calibframe.terms.components import bins_of
 from calibframe.terms.term import Assessment, Term
 
@@ -28,6 +28,11 @@ def debiased_reliability(on: Assessment) -> Estimate:
     rows, design = sample.rows, sample.design
     design = design if design.vcov == "model" else design.resampled
     ways, gaps, squares, sizes = [x.units(rows, True, U=[]) for x in design.ways], [], [], []
+    # A few events cannot show their own variance, so a calibrated model's stands in.
+    few = sample.effective_events[0] < FEW_EVENTS / (1 if design.censored else 3)
+    typical = sample.totals["squared_weight"] / sample.totals["outcome_weight"]
+    binomial = rows.p * (1 - rows.p) * rows.each(typical * few * sample.design.is_guarded)
+    least = []
     for slot in range(max(bins.groups.longest, 1)):
         inside = bins.members(rows, slice(slot, slot + 1))[0]
         inside = inside / rows.each(rows.total(inside) + 1e-300)
@@ -45,12 +50,13 @@ def debiased_reliability(on: Assessment) -> Estimate:
             noise += sign * scale * within
             kept["U"].append(own * units.groups.spread(np.sqrt(scale)))
         gaps.append(gap)
+        least.append(rows.total(inside**2 * binomial))
         squares.append(gap**2 - noise)
         sizes.append(rows.groups.sum(times(1.0 * (inside > 0), rows.pred_weight)) * is_known)
     weights = np.array(sizes) / np.sum(sizes, axis=0)
     status = flag(sample.status, (np.isnan(weights[0]), design.one_unit))
     value = where_ok(status, np.sum(weights * np.array(squares), axis=0))
-    form, plain = Quadratic(np.array(gaps), weights, ways), Estimate(value, status)
+    form, plain = Quadratic(np.array(gaps), weights, ways, np.array(least)), Estimate(value, status)
 
     def interval(_: Estimate) -> Fields:
         dof = design_dof(sample)

@@ -9,10 +9,13 @@ from calibframe.engine.arrays import Array, Fields, constant, overwrite, times
 from calibframe.engine.groups import Groups
 from calibframe.engine.results import Status, flag, where_ok
 from calibframe.inference.intervals import LOGIT, Estimate
-from calibframe.inference.variance import ITSELF, Equation, Influence
+from calibframe.inference.variance import ITSELF, Equation, Influence, critical_value
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
 from calibframe.terms.term import Assessment, Term
+
+# The events' predictions are so skewed that their variance needs this many to show.
+_SKEWED_EVENTS = 100
 
 
 def _weight_below(rows: Rows, weight: Array) -> Array:
@@ -112,5 +115,27 @@ def discrimination_slope(on: Assessment) -> Estimate:
         score = rows.score(classes * (rows.p - rows.each(means)))
         return Equation(rows, list(score), [events, constant(0.0, len(rows)), others])
 
+    def interval(estimate: Estimate) -> Fields:
+        # A few events seldom include one of the high risks that carry their variance.
+        fields, events = estimate.wald(), sample.effective_events[0]
+        if not (sample.design.is_guarded and (few := events < _SKEWED_EVENTS).any()):
+            return fields
+        margin = critical_value(sample.design.confidence) * np.sqrt(_spread(sample) / events)
+        lower = np.minimum(fields["lower"], np.maximum(estimate.value - margin, -1))
+        upper = np.maximum(fields["upper"], np.minimum(estimate.value + margin, 1))
+        return overwrite(fields, few & np.isfinite(margin), lower=lower, upper=upper)
+
     influence = Influence(sample, equation, [ITSELF, -ITSELF])
-    return Estimate(means[0] - means[1], sample.class_status, influence)
+    return Estimate(means[0] - means[1], sample.class_status, influence, interval=interval)
+
+
+def _spread(sample: Sample) -> Array:
+    """The variance of p within the rarer class, if the model is calibrated."""
+
+    def moments(rows: Rows) -> Fields:
+        chance = np.where(rows.each(sample.observed <= 0.5), rows.p, 1 - rows.p)
+        powers = np.array([chance, chance**2, chance**3])
+        return {"sums": rows.groups.sum(times(powers, rows.pred_weight))}
+
+    mass, first, second = sample.pieces.total(moments)["sums"]
+    return np.asarray(np.maximum(second / mass - (first / mass) ** 2, 0))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from calibframe.engine.arrays import Array, Fields
+from calibframe.engine.arrays import Array, Fields, overwrite
 from calibframe.engine.results import Status, flag, where_ok
 from calibframe.errors import CalibrationError
 from calibframe.inference.intervals import BELOW_ONE, LOG, LOGIT, Estimate
@@ -66,10 +66,33 @@ def _score_of_the_rate(sample: Sample, score: Callable[[Array], Array], slope: A
     return Estimate(score(rate.value), rate.status, influence, interval=interval)
 
 
+def _mean_score(sample: Sample, score: Callable[[Rows], Array]) -> Estimate:
+    """With one class, the interval also holds the score at the far end of the rate's interval."""
+
+    def if_reversed(rows: Rows) -> Fields:
+        other = rows.replace(y=~rows.y, lost=None)
+        return {"sum": rows.total(np.where(rows.filled(rows.ipcw) > 0, score(other), 0))}
+
+    def interval(estimate: Estimate) -> Fields:
+        fields, one_class = estimate.wald(), sample.class_status == Status.ONE_CLASS
+        if not (sample.design.is_guarded and one_class.any()):
+            return fields
+        rate = event_rate(sample).fields()
+        other = sample.pieces.total(if_reversed)["sum"] / sample.totals["outcome_weight"]
+        far = estimate.value + (rate["upper"] - rate["lower"]) * (other - estimate.value)
+        ends = {
+            "lower": np.minimum(fields["lower"], far),
+            "upper": np.maximum(fields["upper"], far),
+        }
+        return overwrite(fields, one_class & np.isfinite(rate["upper"]), **ends)
+
+    return replace(outcome_mean(sample, score), interval=interval)
+
+
 @Term("Brier score", "Brier", scale=LOGIT)
 def brier(on: Assessment) -> Estimate:
     """The mean of (y - p)^2."""
-    return outcome_mean(on.sample, lambda rows: np.square(rows.p - rows.y))
+    return _mean_score(on.sample, lambda rows: np.square(rows.p - rows.y))
 
 
 @Term("Uncertainty", rests_on="events")
@@ -116,7 +139,7 @@ def brier_skill(on: Assessment) -> Estimate:
 @Term("Log loss", bounds=POSITIVE, scale=LOG)
 def log_loss(on: Assessment) -> Estimate:
     """The mean of -log(the chance given to y)."""
-    loss = outcome_mean(on.sample, row_log_loss)
+    loss = _mean_score(on.sample, row_log_loss)
     return replace(loss, status=flag(loss.status, (np.isinf(loss.value), Status.CONTRADICTED)))
 
 

@@ -114,10 +114,10 @@ for (i in 1:4) names(imputed[[i]]$coefficients) <- c("a", "b")
 rubin <- summary(mice::pool(imputed), conf.int = TRUE)
 out$mice <- list(estimate = rubin$estimate, se = rubin$std.error, dof = rubin$df, lower = rubin[["2.5 %"]], upper = rubin[["97.5 %"]])
 
-# Kaplan-Meier within eighths of risk, which is the cube root of 600.
-eighth <- cut(d$p, c(0, quantile(d$p, 1:7 / 8, type = 1), 1))
-within <- summary(survfit(Surv(time, factor(state)) ~ eighth, d), times = 3)
-out$by_risk <- list(share = as.numeric(table(eighth)) / n, risk = within$pstate[, 2], se = within$std.err[, 2])
+# Kaplan-Meier within 8 classes of risk, which is the cube root of 600. They narrow towards the ends.
+class <- cut(d$p, c(0, quantile(d$p, round((1 - cos(pi * 1:7 / 8)) / 2, 12), type = 1), 1))
+within <- summary(survfit(Surv(time, factor(state)) ~ class, d), times = 3)
+out$by_risk <- list(share = as.numeric(table(class)) / n, risk = within$pstate[, 2], se = within$std.err[, 2])
 
 # Small centres, each with its own level and slope.
 centre <- rep(1:80, sample(12:120, 80, replace = TRUE))
