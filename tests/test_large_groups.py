@@ -10,10 +10,17 @@ from tests.helpers import DESIGNS, METHODS, assess, simulated
 
 # Events weigh little, which makes the effective sample size exceed Kish's.
 DATA = simulated(30_000, seed=14).assign(
-    g=lambda d: d.index < 500, w=lambda d: d["w"] * (3 - 2 * d["y"])
+    g=lambda d: d.index < 500,
+    w=lambda d: d["w"] * (3 - 2 * d["y"]),
+    family=lambda d: d["p"].rank() // 3,
 )
 ROLES = {name: DESIGNS[name] for name in ("plain", "weighted", "censored")}
 ROLES["large clusters"] = DESIGNS["clustered"]
+ROLES["small clusters"] = {"cluster": "family"}
+ROLES["small clusters, weights"] = {"cluster": "family", "weights": "w"}
+ROLES["crossed"] = {"cluster": "family", "crossed": "c"}
+ROLES["strata"] = {"strata": "c"}
+ROLES["strata, clusters"] = {"cluster": "family", "strata": "c", "weights": "w"}
 ROLES["censored by risk"] = DESIGNS["censored"]
 ROLES["censored"] = DESIGNS["censored"] | {"censoring": "overall"}
 ROLES["both"] = DESIGNS["weighted"] | ROLES["censored"]

@@ -46,7 +46,7 @@ class KernelCurve(LocalCurve):
             rates = local_rates(self._cells, kernel)
             return rates | {"observed": rates["estimate"], "predicted": predicted}
 
-        return in_batches(compute, at, len(self._cells.rows))
+        return in_batches(compute, at, self._cells.rows.cost)
 
     def _kernel_at(self, at: Array) -> Array:
         return self._weights(at)[0]

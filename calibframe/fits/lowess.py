@@ -80,7 +80,7 @@ class LowessCurve(LocalCurve):
 
     def fields(self, at: Array) -> Fields:
         points = np.stack([at, self.radius(at)], axis=1)
-        return in_batches(self._fields, points, len(self._cells.rows))
+        return in_batches(self._fields, points, self._cells.rows.cost)
 
     def _fields(self, points: Array) -> Fields:
         rows, (value, slope, offset, weight, kernel) = self._cells.rows, self._line(points)

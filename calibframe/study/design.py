@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from calibframe.engine.arrays import Array, changes, times
 from calibframe.engine.groups import Groups
@@ -13,7 +14,7 @@ from calibframe.engine.results import Status
 from calibframe.engine.sorting import argsort
 from calibframe.errors import CalibrationError
 from calibframe.study.rows import Rows
-from calibframe.study.units import Units, summed
+from calibframe.study.units import Members, Units, summed
 
 # Blocks of time must be longer than the correlation, and yet not too few.
 _FEWEST_BLOCKS, _MOST_BLOCKS = 8, 40
@@ -125,14 +126,10 @@ class Design:
         """The unit of each row in a random draw; ``None`` if its subjects are drawn one by one."""
         return rows.labels(self.way) if self.clustered else None
 
-    def kept_apart(self, rows: Rows) -> tuple[Array, Array, Groups] | None:
-        """The sets of rows within which like rows may be merged, if there are such."""
-        if self.by_cluster:
-            return rows.clusters("both" if self.crossed else "cluster")
-        return rows.clusters("stratum") if self.stratified else None
-
     def units(self, rows: Rows, labelled: bool = False, **values: list[Array]) -> Units:
         """Add up the rows' values within the units that variances rest on. ``U`` are scores."""
+        if self.by_cluster and rows.members is not None:
+            return rows.members[self.way].summed(values)
         stratum, sizes = (rows.stratum, rows.stratum_sizes) if self.by_stratum else (None, None)
         if self.by_cluster:
             codes, examples, groups = rows.clusters(self.way)
@@ -142,6 +139,17 @@ class Design:
         if rows.count is not None:
             values = {name: [x / rows.count for x in each] for name, each in values.items()}
         return Units(rows.groups, values, rows.count, rows.identity, stratum, sizes)
+
+    def members(self, rows: Rows, merged: Array, share: Array) -> dict[str, Members] | None:
+        """The clusters' shares, once each row has become that ``share`` of the row ``merged``."""
+        if not self.clustered:
+            return None
+        found = {}
+        for way in self.resampled.ways:
+            places = rows.clusters(way.way)[0], merged.astype(np.int32)
+            shares = scipy.sparse.csc_array((share, places))
+            found[way.way] = Members(way.units(rows, labelled=True), shares)
+        return found
 
     def scores(self, rows: Rows, U: list[Array]) -> list[Array]:
         """Allow for weights that were fitted to the prevalence: centre U within each outcome."""

@@ -4,6 +4,7 @@ import numpy as np
 
 from calibframe.engine.arrays import Array, sum_by, times
 from calibframe.engine.groups import Groups
+from calibframe.study.design import Design
 from calibframe.study.sample import Sample
 
 #: Groups up to these sizes lose nothing: without and with weights or censoring.
@@ -17,24 +18,28 @@ _STEPS_PER_E_FOLD, _MOST_STEPS = 20, 255
 # Weights are merged within a factor of 2, which keeps the degrees of freedom.
 _WEIGHT_OCTAVES = 32
 _KINDS = 4 * _WEIGHT_OCTAVES
-# Rows merge only within a cluster, so smaller ones have little to gain.
-_LARGE_CLUSTER = 500
+# Single subjects merge only within a stratum, so smaller ones have little to gain.
+_LARGE_STRATUM = 500
+
+
+def _within_strata(design: Design) -> bool:
+    return design.stratified and not design.clustered
 
 
 def _is_large(sample: Sample) -> Array:
     n, design = sample.rows.tally(), sample.design
     large: Array = n > (EXACT_ROWS if design.is_plain else EXACT_WEIGHTED_ROWS)
-    if large.any() and (apart := design.kept_apart(sample.rows)) is not None:
-        # Few clusters would not average out the effect of merging follow-up.
-        large &= (n > _LARGE_CLUSTER * apart[2].sizes) & (not design.censored)
-    return large
+    if large.any() and _within_strata(design):
+        large &= n > _LARGE_STRATUM * sample.rows.clusters("stratum")[2].sizes
+    # Few clusters or strata would not average out the effect of merging follow-up.
+    return large & (not (design.censored and (design.clustered or design.stratified)))
 
 
 def merged(sample: Sample, starts: Array) -> Sample:
     """Cut a ranked sample at ``starts``; each cell becomes a row per outcome, at its mean.
 
     A cell keeps its sums of weights and of squared weights, by standing for Kish's number of
-    subjects. Unless they are plain, small groups and groups of small clusters stay as they are.
+    subjects. Unless they are plain, small groups stay as they are.
     """
     rows, design = sample.rows, sample.design
     kept = np.zeros(len(sample), dtype=bool) if design.is_plain else ~_is_large(sample)
@@ -53,8 +58,9 @@ def merged(sample: Sample, starts: Array) -> Sample:
         stratum = rows.censoring_strata[0]
         own = stratum - rows.each(rows.groups.min(stratum, 0))
         labels = kind.astype(np.intp) * (own.max(initial=0) + 1) + own
-    elif (apart := design.kept_apart(rows)) is not None:
-        labels = kind.astype(np.intp) * apart[2].n_rows + apart[0]
+    elif _within_strata(design):
+        stratum, _, strata = rows.clusters("stratum")
+        labels = kind.astype(np.intp) * strata.n_rows + stratum
     codes, examples, alike = cells.distinct(labels)
     mass = sum_by(codes, rows.filled(rows.pred_weight), alike.n_rows)
 
@@ -76,7 +82,14 @@ def merged(sample: Sample, starts: Array) -> Sample:
             "time": time,
             "censoring_stratum": stratum[examples],
         }
-    return sample.of(rows.take(examples, groups, identity=None, is_ranked=False, **columns).ranked)
+    columns["identity"] = np.arange(len(examples))
+    found = rows.take(
+        examples, groups, cluster=None, crossed=None, is_ranked=False, **columns
+    ).ranked
+    place, share = np.argsort(found.labels("identity")), rows.filled(rows.pred_weight) / mass[codes]
+    return sample.of(
+        found.replace(identity=None, members=design.members(rows, place[codes], share))
+    )
 
 
 def coarsened(

@@ -22,6 +22,7 @@ from calibframe.engine.quantiles import quantiles
 from calibframe.engine.sorting import argsort, sort
 from calibframe.study.censoring import Censoring
 from calibframe.study.censoring_strata import strata_of
+from calibframe.study.units import Members
 
 _OPTIONAL = (
     *("weight", "count", "cluster", "crossed", "when", "stratum", "prevalence", "repeat"),
@@ -61,6 +62,8 @@ class Rows:
     fixed_ipcw: Array | None = None
     #: How many subjects were merged into the row, where ``count`` is an effective number.
     subjects: Array | None = None
+    #: In place of cluster labels, for rows that were merged: by ``Design.way``.
+    members: dict[str, Members] | None = None
     #: Further columns, by ``"<use>:<number>"``.
     more: Fields = field(default_factory=dict)
     #: The number of units in each stratum of the whole design.
@@ -74,6 +77,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.p)
 
+    @property
+    def cost(self) -> int:
+        """The number of values that one variance takes."""
+        return max([len(self), *(x.units.groups.n_rows for x in (self.members or {}).values())])
+
     def replace(self, **changed: Any) -> "Rows":
         return dataclasses.replace(self, **changed)
 
@@ -82,6 +90,7 @@ class Rows:
         return {name: values for name, values in columns.items() if values is not None}
 
     def take(self, index: Array, groups: Groups, **changed: Any) -> "Rows":
+        assert self.members is None
         kept = {name: values for name, values in self._columns().items() if name not in changed}
         return self.replace(
             groups=groups, more=take(self.more, index), **take(kept, index), **changed

@@ -118,5 +118,21 @@ class Units:
         return Units(groups, summed(sums, codes, groups), labels=labels[examples], **kept)
 
 
+@dataclass(frozen=True)
+class Members:
+    """The clusters behind merged rows: each holds a share of each row, and so of its values."""
+
+    units: Units
+    #: Sparse, as ``(units, rows)``.
+    shares: Any
+
+    def summed(self, values: dict[str, list[Array]]) -> Units:
+        def by_unit(x: Array) -> Array:
+            return self.shares @ x if x.ndim == 1 else np.array([by_unit(each) for each in x])
+
+        sums = {name: list(map(by_unit, each)) for name, each in values.items()}
+        return replace(self.units, sums=sums)
+
+
 def summed(values: dict[str, list[Array]], codes: Array, units: Groups) -> dict[str, list[Array]]:
     return {name: [sum_by(codes, x, units.n_rows) for x in each] for name, each in values.items()}

@@ -53,7 +53,7 @@ def _table(sample: Sample) -> Table:
     each, cut_offs = each_repeat(sample).ranked, for_each_repeat(sample, at)
     ends = each.rows.groups.search(each.rows.x, around(cut_offs)[1], "right")
     cells = coarsened(each, also_at=ends, cells=FEW_CELLS)
-    fields = in_batches(partial(_difference_up_to, cells), cut_offs, len(cells.rows))
+    fields = in_batches(partial(_difference_up_to, cells), cut_offs, cells.rows.cost)
     if sample.repeats is not None:
         # A repeat with no rows so low says nothing there.
         fields["status"] = np.where(ends > each.rows.groups.starts, fields["status"], Status.EMPTY)

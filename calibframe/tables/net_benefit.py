@@ -67,7 +67,7 @@ def net_benefit_table(given: Any) -> Job:
         fields = in_batches(
             lambda some: _net_benefit(cells, n, some[:, :1], some[:, 1:]),
             np.hstack([cut_offs, odds]),
-            len(cells.rows),
+            cells.rows.cost,
         )
         fields["treat_all"] = cells.observed - (1 - cells.observed) * odds
         return Table.from_grid(combined(stacked, fields, bounds=(-np.inf, 1)))
