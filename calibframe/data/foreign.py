@@ -53,7 +53,7 @@ def to_pandas(
 def _values(column: Any) -> Any:
     nw = _narwhals()
     if column.dtype == nw.String and column.implementation.is_pyarrow():
-        return column.to_pandas().array
+        return column.to_native().to_pandas().array
     if column.dtype in (nw.String, nw.Categorical, nw.Enum):
         is_enum, text = column.dtype == nw.Enum, column.cast(nw.String)
         levels = (

@@ -19,6 +19,15 @@ from calibframe.errors import CalibrationError, listing
 Gap: TypeAlias = tuple[str, Hashable, Array | None]
 
 
+def _determines(inner: Codes, outer: Codes) -> bool:
+    """Whether each inner label has one outer label, as when clusters are numbered through."""
+    if inner.size > 4 * len(inner.values):
+        return False
+    table = np.empty(inner.size, outer.values.dtype)
+    table[inner.values] = outer.values
+    return np.array_equal(table.take(inner.values), outer.values)
+
+
 def _codes(
     columns: Mapping[Hashable, Column],
     names: Sequence[Hashable],
@@ -27,7 +36,9 @@ def _codes(
 ) -> Array:
     """``portable`` codes agree between separate calls."""
     if not portable:
-        return combine(parts, len(parts[0].values)).values
+        *outer, inner = parts
+        is_nested = all(_determines(inner, each) for each in outer)
+        return inner.values if is_nested else combine(parts, len(inner.values)).values
     return label_hashes(
         columns[names[0]] if len(names) == 1 else key_hashes({x: columns[x] for x in names})
     )

@@ -187,7 +187,13 @@ class Rows:
     def clusters(self, way: str = "cluster") -> tuple[Array, Array, Groups]:
         """Each row's cluster, a row of each cluster, and the clusters of each group."""
         if way not in self._clusters:
-            self._clusters[way] = self.groups.distinct(self.labels(way))
+            if way == "both":
+                # Small numbers sort faster than labels do.
+                (first, *_), (second, examples, _) = map(self.clusters, ("cluster", "crossed"))
+                labels = first.astype(np.int64) * len(examples) + second
+            else:
+                labels = self.labels(way)
+            self._clusters[way] = self.groups.distinct(labels)
         return self._clusters[way]
 
     @cached

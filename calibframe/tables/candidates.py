@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import scipy
@@ -51,10 +52,7 @@ class Cut:
             n, codes = len(edges) + 1, np.zeros(len(values), np.uint8)
             for edge in edges:
                 codes += values > edge
-            sets = [(a, b) for a in range(n) for b in range(a, n) if b - a < n - 1]
-            if n > CLASSES / 2:
-                # Ranges with two ends are tried in coarser steps.
-                sets = [(a, b) for a, b in sets if a == 0 or b == n - 1 or (a % 2, b % 2) == (0, 1)]
+            sets = _ranges(n)
         else:
             n, edges, codes = feature.n_levels, np.empty(0), np.nan_to_num(values).astype(np.uint16)
             sets = [(a, a) for a in range(n) if n > 1 or not known.all()]
@@ -102,6 +100,14 @@ class Cut:
             return [write("==", first)]
         above = [write(">", self.edges[first - 1])] if first else []
         return above + ([write("<=", self.edges[last])] if last < len(self.edges) else [])
+
+
+@cache
+def _ranges(n: int) -> list[tuple[int, int]]:
+    """Of n ordered classes. Among many, ranges with two ends are tried in coarser steps."""
+    every = ((a, b) for a in range(n) for b in range(a, n) if b - a < n - 1)
+    is_few = n <= CLASSES / 2
+    return [(a, b) for a, b in every if is_few or a == 0 or b == n - 1 or (a % 2, b % 2) == (0, 1)]
 
 
 def rounded(value: float, spacing: float) -> float:

@@ -93,19 +93,23 @@ class Search:
         cell = self.is_high.astype(np.uint16 if math.prod(shape) < 1 << 16 else np.int32)
         for cut in cuts:
             cell = cell * cut.size + cut.codes
-        sums = sum_by(cell.astype(np.int32), moments, math.prod(shape)).reshape(3, *shape)
-        sums = np.concatenate([sums.sum(axis=1, keepdims=True), sums], axis=1)
-        for axis, cut in enumerate(cuts, 2):
-            sums = cut.sums(sums, axis)
-        U, V, K = sums.reshape(3, -1)
+
+        def totals(values: Array) -> Array:
+            """As ``(values, halves, a cut's sets, ...)``."""
+            sums = sum_by(cell, values, math.prod(shape)).reshape(-1, *shape)
+            sums = np.concatenate([sums.sum(axis=1, keepdims=True), sums], axis=1)
+            for axis, cut in enumerate(cuts, 2):
+                sums = cut.sums(sums, axis)
+            return sums
+
+        cell = cell.astype(np.int32)
+        U, V = totals(moments[:2])
         advance(0)
-        # No candidate's share is larger than its family's.
-        near = np.flatnonzero(
-            (scipy.special.ndtri(alpha * share / 2) ** 2 * V < U * U) & (1e-9 * V.max() < V)
-        )
-        if not len(near):
+        most = share * HALVES.max() * math.prod(each.shares.max() for each in cuts)
+        near = (scipy.special.ndtri(alpha * most / 2) ** 2 * V < U * U) & (1e-9 * V.max() < V)
+        if not near.any():
             return None
-        U, V, K, places = U[near], V[near], K[near], np.unravel_index(near, sums.shape[1:])
+        U, V, K, places = U[near], V[near], totals(moments[2:])[0][near], near.nonzero()
         z = np.abs(U) / np.sqrt(V)
         # Towards the long tail, the sum is taken as a Poisson count that is as skewed.
         z = np.where(U * K > 0, poisson_root(z, np.minimum(V**3 / K**2, 1e8)), z)
