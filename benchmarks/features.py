@@ -84,13 +84,11 @@ def resampling():
     for size, targets in {0: (70, 70, 5, 2, 2), 4: (70, 130, 5, 2, 2)}.items():
         shape = Shape(500_000, 10, cluster_size=size)
         time = partial(_timed, shape, shape.frame())
-        usual, times = (
-            time("metrics"),
-            {
-                "`metrics(n_boot=1000)`": time("metrics", n_boot=1000),
-                "`simulate()`": time("simulate"),
-            },
-        )
+        usual = time("metrics")
+        times = {
+            "`metrics(n_boot=1000)`": time("metrics", n_boot=1000),
+            "`simulate()`": time("simulate"),
+        }
         times |= {f"{name} curve": time("curve", name) for name in ("isotonic", "lowess", "kernel")}
         for (task, own), target in zip(times.items(), targets, strict=True):
             yield _row(

@@ -141,11 +141,9 @@ def statsmodels_default(data, design, truth):
         return
     ends = []
     for _, rows in data.groupby("rep"):
-        y, x, family = (
-            rows["y"].to_numpy(float),
-            logit(rows["p"].to_numpy()),
-            sm.families.Binomial(),
-        )
+        y = rows["y"].to_numpy(float)
+        x = logit(rows["p"].to_numpy())
+        family = sm.families.Binomial()
         models = sm.GLM(y, np.ones_like(y), family, offset=x), sm.GLM(y, sm.add_constant(x), family)
         for name, model in zip(("citl", "slope"), models, strict=True):
             fit = model.fit(cov_type="cluster", cov_kwds={"groups": rows["cluster"].to_numpy()})

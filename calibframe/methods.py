@@ -640,10 +640,8 @@ class Tables(Generic[DataT]):
         [1.0]
         """
         options = arguments.options(smooth, bandwidth, kernel, bins, strategy)
-        chosen, draws = (
-            arguments.terms(terms, SIMULATED_TERMS),
-            arguments.draws(n_sim, seed, "n_sim"),
-        )
+        chosen = arguments.terms(terms, SIMULATED_TERMS)
+        draws = arguments.draws(n_sim, seed, "n_sim")
         return self._run(simulation(chosen, options, draws), progress)
 
     def check(self, *, progress: bool = True) -> DataT:

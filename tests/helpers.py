@@ -80,11 +80,9 @@ FURTHER_DESIGNS = {
 def simulated(n=900, seed=0, groups=3, clusters=24, decimals=None, rate=-0.6):
     """Miscalibrated risks. Groups share the clusters ``c``; ``site`` is nested in groups."""
     rng = np.random.default_rng(seed)
-    score, g, c = (
-        rng.normal(rate, 1.1, n),
-        rng.integers(groups, size=n),
-        rng.integers(clusters, size=n),
-    )
+    score = rng.normal(rate, 1.1, n)
+    g = rng.integers(groups, size=n)
+    c = rng.integers(clusters, size=n)
     y = rng.random(n) < expit(-0.2 + 0.8 * score + rng.normal(0, 0.3, clusters)[c])
     end = np.where(y, rng.uniform(0, 3, n), rng.exponential(12, n)).round(1)
     censored_at = rng.exponential(9, n).round(1)

@@ -49,10 +49,8 @@ def test_paired_auc():
 
 @pytest.mark.parametrize(("pred", "outcome"), [("p", "y"), ("tied", "y"), ("rare", "y_rare")])
 def test_val_prob(pred, outcome):
-    cal, expected = (
-        assess(DATA.sort_values(outcome), outcome=outcome, pred=pred),
-        R["val_prob"][pred],
-    )
+    cal = assess(DATA.sort_values(outcome), outcome=outcome, pred=pred)
+    expected = R["val_prob"][pred]
     errors = cal.metrics(["ici", "e90", "emax"], smooth="lowess")["estimate"].tolist()
     from_r = (
         R["rare_lowess"] if pred == "rare" else [expected[name] for name in ("Eavg", "E90", "Emax")]

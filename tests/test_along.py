@@ -168,10 +168,8 @@ def test_a_condition_gives_its_rows(values):
 @pytest.mark.parametrize("frequency", ["ME", "W", "QS", "10D"])
 def test_periods_are_those_of_pandas(frequency):
     data = DATA.assign(date=DATA["date"].dt.tz_localize("Asia/Tokyo"))
-    found, sizes = (
-        assess(data).bins(frequency, along="date"),
-        DATA.resample(frequency, on="date").size(),
-    )
+    found = assess(data).bins(frequency, along="date")
+    sizes = DATA.resample(frequency, on="date").size()
     assert dict(zip(found["at"], found["n"], strict=True)) == sizes.to_dict()
     edges = [data["date"].min(), data["date"].median(), data["date"].max()]
     assert assess(data).bins(edges, along="date")["n"][0] == (data["date"] <= edges[1]).sum()

@@ -117,10 +117,8 @@ def test_functions_and_mappings_on_every_container():
     "key", [pd.Grouper(key="date", freq="MS"), pd.qcut(DATA["p"], 4), pd.qcut(DATA["w"], 3)]
 )
 def test_what_groupby_takes(key):
-    cal, expected = (
-        assess(DATA, by=key),
-        DATA.dropna(subset="y").groupby(key, observed=True)["p"].mean(),
-    )
+    cal = assess(DATA, by=key)
+    expected = DATA.dropna(subset="y").groupby(key, observed=True)["p"].mean()
     found = cal.summary().set_index(expected.index.name)["predicted"]
     assert found.to_dict() == approx(expected.to_dict())
     assert found.index.tolist() == expected.index.tolist()
@@ -196,10 +194,8 @@ def test_weights_reach_scorers_and_a_fold_may_have_one_class():
 
 def test_arrays_go_by_the_position_of_labelled_values():
     rows = DATA.sample(frac=1, random_state=0)
-    y, expected = (
-        rows["y"].to_numpy(float, na_value=np.nan),
-        assess(rows, pred=["p"], by="g").summary(),
-    )
+    y = rows["y"].to_numpy(float, na_value=np.nan)
+    expected = assess(rows, pred=["p"], by="g").summary()
     for pred in (rows[["p"]], [rows["p"]], {"p": rows["p"].to_numpy()}):
         assert_same(calibframe.assess(outcome=y, pred=pred, by=rows["g"]).summary(), expected)
     with pytest.raises(CalibrationError, match="by position"):

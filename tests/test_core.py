@@ -43,10 +43,8 @@ LABELS = {
 def test_cluster_sums(make, sizes):
     rng, groups = np.random.default_rng(1), Groups.of_sizes(np.array(sizes))
     labels = make(groups.ids, rng.integers(10**6, size=groups.n_rows))
-    values, (codes, examples, clusters) = (
-        rng.normal(size=(2, groups.n_rows)),
-        groups.distinct(labels),
-    )
+    values = rng.normal(size=(2, groups.n_rows))
+    codes, examples, clusters = groups.distinct(labels)
     expected = pd.DataFrame(values.T).groupby([groups.ids, labels]).sum()
     assert clusters.n_rows == len(expected)
     expected = expected.loc[list(zip(clusters.ids, labels[examples], strict=True))]

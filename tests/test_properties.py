@@ -64,10 +64,8 @@ def test_several_models_equal_one_at_a_time(method):
 )
 def test_without_censoring_the_estimates_are_the_binary_ones(name):
     followed = DATA.assign(t=np.where(DATA["y"], DATA["t"].clip(upper=3), 3 + DATA["t"]))
-    found, expected = (
-        METHODS[name](assess(followed, time="t", horizon=3)),
-        METHODS[name](assess(DATA)),
-    )
+    found = METHODS[name](assess(followed, time="t", horizon=3))
+    expected = METHODS[name](assess(DATA))
     columns = expected.columns.intersection(["estimate", "observed", "predicted", "n", "events"])
     assert_same(found[columns], expected[columns])
 

@@ -68,10 +68,8 @@ def test_it_pools_only_when_asked_and_leads_with_the_answer(tmp_path):
 
 
 def test_no_overall_result_counts_subjects_twice(tmp_path):
-    grid, doses = (
-        calibframe.datasets.simulate_grid(40, 3, 3),
-        calibframe.datasets.simulate_doses(200),
-    )
+    grid = calibframe.datasets.simulate_grid(40, 3, 3)
+    doses = calibframe.datasets.simulate_doses(200)
     for cal in (
         grid.calib(outcome="rain", pred="chance", by="lead"),
         doses.calib(outcome="outcome", pred="risk", by="dose", cluster="patient"),

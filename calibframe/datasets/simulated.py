@@ -169,11 +169,9 @@ def simulate_grid(
     """
     _check_sizes(n_times=n_times, n_lat=n_lat, n_lon=n_lon, n_leads=n_leads)
     rng = np.random.default_rng(seed)
-    lead, lat, lon = (
-        np.arange(1, n_leads + 1),
-        np.linspace(-55, 55, n_lat),
-        np.linspace(0, 340, n_lon),
-    )
+    lead = np.arange(1, n_leads + 1)
+    lat = np.linspace(-55, 55, n_lat)
+    lon = np.linspace(0, 340, n_lon)
     rain = rng.random((n_times, n_lat, n_lon)) < 0.3
     # A normal signal whose mean differs by class has log-odds that are linear in it.
     separation = (1.8 * 0.85 ** (lead - 1))[:, None, None, None]

@@ -24,10 +24,8 @@ def bands(fit: Fit, knots: Array, x: Array, ends: Array) -> Fields:
     path = np.concatenate([inner, ends[0] + (ends[1] - ends[0]) * _BETWEEN_ENDS])
     path.sort(axis=0)
     terms = np.array(basis(np.concatenate([knots, x, path]), list(knots)))
-    confidence, centre = (
-        fit.sample.design.confidence,
-        np.einsum("tpg,tg->pg", terms[:, n_knots : n_knots + len(x)], fit.theta),
-    )
+    confidence = fit.sample.design.confidence
+    centre = np.einsum("tpg,tg->pg", terms[:, n_knots : n_knots + len(x)], fit.theta)
     found, *others = (
         _margins(each, terms, knots, x, confidence)
         for each in fit.influence(list(terms[:, :n_knots])).variances

@@ -41,10 +41,8 @@ def isotonic_fit(rows: Rows) -> Steps:
     # pools the ties too, and leaves far fewer points for the real algorithm.
     runs = rows.groups.runs(np.concatenate([rows.y[:1], rows.y[1:] > rows.y[:-1]]))
     if rows.outcome_weight is None:
-        weight, events = (
-            1.0 * runs.sizes,
-            np.diff(running_total(rows.y).take(runs.ends - 1), prepend=0),
-        )
+        weight = 1.0 * runs.sizes
+        events = np.diff(running_total(rows.y).take(runs.ends - 1), prepend=0)
     else:
         weight = np.maximum(runs.sum(rows.outcome_weight), 1e-300)
         events = runs.sum(times(rows.y, rows.outcome_weight))

@@ -38,10 +38,8 @@ class LowessCurve(LocalCurve):
         return np.where(last < rows.each(groups.ends), rows.p.take(last, mode="clip"), np.inf)
 
     def radius(self, at: Array) -> Array:
-        pick, nearest = (
-            self.rows.groups.pick,
-            self.rows.groups.search(self._twice_the_middle, 2 * at),
-        )
+        pick = self.rows.groups.pick
+        nearest = self.rows.groups.search(self._twice_the_middle, 2 * at)
         starts = np.array([nearest - 1, nearest])
         radii = np.maximum(at - pick(self.rows.p, starts), pick(self._window_end, starts) - at)
         return np.asarray(radii.min(axis=0))

@@ -64,10 +64,8 @@ def combined(
     )
     within, between = repeats.mean(fields["se"] ** 2), repeats.between(fields[value])
     dof = repeats.dof(within, between, repeats.mean(complete))
-    t, own_t = (
-        critical_value(confidence, dof),
-        critical_value(confidence, np.nan_to_num(own_dof, nan=np.inf, posinf=np.inf)),
-    )
+    t = critical_value(confidence, dof)
+    own_t = critical_value(confidence, np.nan_to_num(own_dof, nan=np.inf, posinf=np.inf))
 
     def limit(name: str, scale: Scale) -> tuple[Array, Array]:
         """The limit, and the standard error that it implies on the scale."""

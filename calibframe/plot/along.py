@@ -91,10 +91,8 @@ def along(
         )
     link, inverse = (np.log, np.exp) if scale == "log" else (np.asarray, np.asarray)
     reach = np.concatenate([_places(each["at"], levels) for each in tables.values()])
-    low, high = (
-        link(np.nanmin(reach[reach > 0] if scale == "log" else reach)),
-        link(np.nanmax(reach)),
-    )
+    low = link(np.nanmin(reach[reach > 0] if scale == "log" else reach))
+    high = link(np.nanmax(reach))
     step = 1 if levels else (high - low) / 8 or 1
     missing = float(inverse(high + step))
     canvas = Canvas(

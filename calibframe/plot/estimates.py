@@ -123,10 +123,8 @@ def draw_terms(
             continue
         term = own[0].labels["term"]
         ideal = 0 if "reference" in frame or bars else ideal_of(term)
-        always, digits = (
-            [ideal],
-            decimals(term, frame["estimate"][frame["term"] == term].abs().dropna().max()),
-        )
+        always = [ideal]
+        digits = decimals(term, frame["estimate"][frame["term"] == term].abs().dropna().max())
         if pooled is not None:
             sound = pooled[(pooled["term"] == term) & (pooled["n_groups"] > 3)]
             always += sound[["pi_lower", "pi_upper"]].to_numpy().ravel().tolist()

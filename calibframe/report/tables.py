@@ -146,10 +146,8 @@ def findings(table: pd.DataFrame, groups: Sequence[Hashable]) -> list[str]:
     for _, rows in table.sort_values("severity", ascending=False, kind="stable").groupby(
         "check", sort=False
     ):
-        first, n_groups = (
-            rows.to_dict("records")[0],
-            len(rows.drop_duplicates(groups)) if groups else 0,
-        )
+        first = rows.to_dict("records")[0]
+        n_groups = len(rows.drop_duplicates(groups)) if groups else 0
         where = ", ".join(label(first[key]) for key in groups)
         start = f"In {n_groups:,} groups, such as {where}: " if n_groups > 1 else f"In {where}: "
         said.append(start * bool(groups) + first["message"])

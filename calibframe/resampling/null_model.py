@@ -80,10 +80,8 @@ class _Outcomes:
     def in_cells(self, cells: list[Cells]) -> tuple[Callable[..., list[Array]], int]:
         rows, size = self._rows, len(cells[0].rows)
         within = Groups.of_codes(cells[0].of(rows.p), len(cells[0]))
-        mass, is_plain = (
-            within.sum(times(self._trials, rows.weight)),
-            not self._factors and rows.weight is None,
-        )
+        mass = within.sum(times(self._trials, rows.weight))
+        is_plain = not self._factors and rows.weight is None
 
         def totals(rng: np.random.Generator, n_draws: int) -> list[Array]:
             if is_plain:
@@ -132,11 +130,9 @@ class _CaseControl:
                 "instead."
             )
         rows, ties, self._design = group.rows, group.rows.ties, group.design
-        p, mass, prevalence = (
-            rows.p[ties.starts],
-            ties.sum(rows.filled(rows.pred_weight)),
-            group.observed[0],
-        )
+        p = rows.p[ties.starts]
+        mass = ties.sum(rows.filled(rows.pred_weight))
+        prevalence = group.observed[0]
 
         def tilted(tilt: float) -> Array:
             return np.asarray(

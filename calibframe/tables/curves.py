@@ -64,10 +64,8 @@ def curve_table(
             grid = distinct_first(grid)
         fields = _fields(curve, for_each_repeat(sample, grid), draws)
         if sample.repeats is not None:
-            found, repeats = (
-                combined(sample, fields, "observed"),
-                Repeats(sample.repeats[1], fields["status"]),
-            )
+            found = combined(sample, fields, "observed")
+            repeats = Repeats(sample.repeats[1], fields["status"])
             # The consistency band is about the diagonal, and no interval for the curve.
             kept = {name: repeats.mean(fields[name]) for name in INTERVAL if method == "isotonic"}
             fields = found | kept | {"at": grid, "n": np.round(np.nan_to_num(found["n"]))}
@@ -104,10 +102,8 @@ def _fields(curve: Curve, at: Array, draws: Draws) -> Fields:
         fields = {name: np.where(covered, values, np.nan) for name, values in fields.items()}
     rows, radius = curve.rows, curve.radius(at) * (1 + 1e-12)
     low, high = rows.around(at)
-    first, last = (
-        rows.groups.search(rows.p, low - radius),
-        rows.groups.search(rows.p, high + radius, "right"),
-    )
+    first = rows.groups.search(rows.p, low - radius)
+    last = rows.groups.search(rows.p, high + radius, "right")
     if rows.count is not None:
         first, last = np.append(0, rows.count.cumsum())[[first, last]]
     n = np.where(covered & (radius >= 0), last - first, 0)

@@ -23,10 +23,8 @@ def _table(sample: Sample, n_bins: int, scale: Scale) -> Table:
     edges = np.clip([lowest, *scale.inverse(steps[1:-1]), highest], lowest, highest)
     totals = sample.of(cut_at(rows, edges[1:-1])).totals
     totals = {name: values.reshape(len(groups), n_bins).T for name, values in totals.items()}
-    events, others = (
-        totals["observed"],
-        np.maximum(totals["outcome_weight"] - totals["observed"], 0),
-    )
+    events = totals["observed"]
+    others = np.maximum(totals["outcome_weight"] - totals["observed"], 0)
     shares = [np.nan_to_num(each / each.sum(axis=0)) for each in (events, others)]
     columns = (
         edges[:-1],

@@ -44,10 +44,8 @@ def difference(on: Assessment) -> Estimate:
         fields, one_class = estimate.wald(), sample.class_status == Status.ONE_CLASS
         if not one_class.any():
             return fields
-        rate, chance_of_none = (
-            event_rate(sample).fields(),
-            (1 - np.abs(value)) ** sample.effective_n,
-        )
+        rate = event_rate(sample).fields()
+        chance_of_none = (1 - np.abs(value)) ** sample.effective_n
         return overwrite(
             fields,
             one_class,
