@@ -224,3 +224,20 @@ def test_small_cohorts_that_are_alike_show_no_variation_and_hide_none():
     # In every other centre, the predictions have nothing to do with the outcome.
     mixed = alike.assign(p=np.where(centre % 2, p, rng.permutation(p)))
     assert np.sqrt(assess(mixed, by="g").pool("g", "auc")["tau2"][0]) == approx(0.6, abs=0.15)
+
+
+@pytest.mark.parametrize("route", ["rows", "table", "weights"])
+def test_skill_and_uncertainty_of_tiny_cohorts_are_unbiased(route):
+    rng = np.random.default_rng(0)
+    p = expit(rng.normal(-1, 1.5, 42_000))
+    data = pd.DataFrame({"p": p, "y": rng.random(len(p)) < p, "g": np.arange(len(p)) // 14})
+    weights = rng.lognormal(0, 0.7, len(p)) if route == "weights" else None
+    cal, names = assess(data, by="g", weights=weights), ["uncertainty", "brier_skill"]
+    found = calibframe.pool(cal.metrics(names), "g") if route == "table" else cal.pool("g", names)
+    overall = assess(data, weights=weights).metrics(names)
+    assert (np.abs(found["estimate"] - overall["estimate"]) < 1.5 * overall["se"]).all()
+
+
+def test_a_known_prevalence_fixes_the_pooled_uncertainty():
+    found = assess(DATA[:120], by="g", prevalence=0.3).pool("g", "uncertainty")
+    assert found["estimate"][0] == approx(0.21)

@@ -22,7 +22,7 @@ from sklearn.model_selection import cross_validate
 import calibframe.polars
 from calibframe import CalibrationError
 from calibframe.data.results import as_frame
-from tests.helpers import METHODS, assert_same, assess, simulated
+from tests.helpers import METHODS, ROLES, assert_same, assess, simulated
 from tests.test_contract import ALL
 
 DATA = simulated(500, decimals=2).assign(
@@ -213,3 +213,16 @@ def test_a_model_can_be_replaced():
     assert cal.summary()["predicted"].tolist() == approx(
         assess(DATA, pred=["p", "q"]).summary()["predicted"].tolist()
     )
+
+
+def test_an_arrow_key_of_nulls_is_one_missing_group():
+    table = pa.table({"y": DATA["y"], "p": DATA["p"], "g": [None] * len(DATA)})
+    assert calibframe.assess(table, **ROLES, by="g").summary().select(["g", "n"]).to_pylist() == [
+        {"g": None, "n": len(DATA[["y", "p"]].dropna())}
+    ]
+
+
+def test_a_function_may_pick_a_column_of_duckdb():
+    plain = DATA[["y", "p"]]
+    found = calibframe.assess(duckdb.from_df(plain), outcome="y", pred=lambda x: x["p"]).summary()
+    assert_same(found, assess(plain).summary())

@@ -92,14 +92,35 @@ def test_both_sides_of_a_game():
         names="game"
     )
     assert term(assess(sides, cluster="game").coefficients(), "citl", "p_value") == approx(1)
-    # Each simulated game has one winner, and so says no more than one of its sides does.
-    both, one = (
-        assess(rows, cluster=key).simulate(["citl", "brier"]).set_index("term")
-        for rows, key in ((sides, "game"), (DATA, None))
-    )
-    assert both.loc["citl", ["lower", "upper", "p_value"]].tolist() == approx([0, 0, 1], abs=1e-9)
-    widths = [(each["upper"] - each["lower"])["brier"] for each in (both, one)]
-    assert widths[0] == approx(widths[1], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "roles",
+    [
+        {"cluster": "game"},
+        {"cluster": "week"},
+        {"serial": "week"},
+        {"cluster": "game", "serial": "week"},
+        {"cluster": "game", "strata": "league"},
+        {"cluster": "game", "trials": "one", "event": 1},
+    ],
+    ids=str,
+)
+def test_each_simulated_game_has_one_winner(roles):
+    sides = pd.concat([DATA, DATA.assign(y=1 - DATA["y"], p=1 - DATA["p"])])[["y", "p"]]
+    sides = sides.reset_index(names="game").eval("week = game // 5").eval("league = game % 3")
+    found = assess(sides.assign(one=1), **roles).simulate(["citl", "brier"]).set_index("term")
+    assert found.loc["citl", ["lower", "upper", "p_value"]].tolist() == approx([0, 0, 1], abs=1e-9)
+    # Both sides say no more than one does.
+    sd = np.sqrt(DATA.eval("p * (1 - p) * (1 - 2 * p) ** 2").sum()) / len(DATA)
+    assert (found["upper"] - found["lower"])["brier"] == approx(2 * 1.96 * sd, rel=0.1)
+
+
+def test_a_score_without_surprises_allows_for_some():
+    p = np.r_[0.9, 0.9, np.full(98, 0.02)]
+    found = assess(pd.DataFrame({"y": p > 0.5, "p": p})).metrics(["brier", "brier_skill"])
+    assert found["lower"][0] < np.mean(p * (1 - p)) < found["upper"][0] < 0.05
+    assert -1 < found["lower"][1] < 1 - np.mean(p * (1 - p)) / (p.mean() * (1 - p.mean()))
 
 
 @pytest.mark.parametrize("n_boot", [0, 50])
@@ -124,7 +145,8 @@ def test_a_few_events_at_like_risks_do_not_hide_their_variance():
     spread = np.cov(p, aweights=p, ddof=0)
     assert found["upper"][0] - found["estimate"][0] == approx(1.959964 * np.sqrt(spread / 4))
     jump = 2 * p - 1 + (1 - found["estimate"][1]) * (1 - 2 * 0.02)
-    assert found["se"][1] == approx(np.sqrt(np.sum(p * (1 - p) * jump**2)) / 200 / (0.02 * 0.98))
+    sd = np.sqrt(np.sum(p * (1 - p) * jump**2)) / 200 / (0.02 * 0.98)
+    assert found["upper"][1] - found["estimate"][1] == approx(1.959964 * sd)
 
 
 def test_crossed_keys_equal_statsmodels():

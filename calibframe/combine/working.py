@@ -177,37 +177,56 @@ def working_curve(cohorts: Fields, at: Array) -> Studies:
     return Studies(found.y + target[:, None], found.variance, found.tau2)
 
 
-def _without_ratio_bias(cohorts: Fields, is_skill: bool) -> tuple[Array, Array]:
-    """The unbiased o (1 - o); or the skill on its tangent at the ratio of the mean scores.
+def _skill(n: Array, rarer: Array, brier: Array, uncertainty: Array) -> tuple[Array, Array, float]:
+    """Its tangent at the ratio of the mean scores; also the divisors, and that ratio."""
+    mean = np.nansum(n * uncertainty) / n.sum()
+    ratio = np.nansum(n * brier) / n.sum() / mean
+    # A small cohort's own uncertainty is too noisy to divide by.
+    own = np.minimum(n * rarer.sum() / n.sum() / 100, 1)
+    divisor = own * uncertainty + (1 - own) * mean
+    return 1 - ratio + (ratio * uncertainty - brier) / divisor, divisor, ratio
 
-    Also gives its standard error, which a cohort of few events takes from its sketch.
-    """
+
+def _unbiased_from_sketches(cohorts: Fields, is_skill: bool) -> tuple[Array, Array]:
+    """The uncertainty or the skill, and its error, which few events take from the sketch."""
     n, rate, (y, L, weight) = cohorts["n"], cohorts["rate"], points(cohorts)
-    uncertainty, errors = rate * (1 - rate) * n / (n - 1), (y - expit(L)) ** 2
-    value, influence = uncertainty, (y - rate[:, None]) ** 2
+    value, influence = cohorts["uncertainty"], (y - rate[:, None]) ** 2
     if is_skill:
-        brier = (1 - cohorts["estimate"]) * rate * (1 - rate)
+        errors, brier = (y - expit(L)) ** 2, (1 - cohorts["estimate"]) * rate * (1 - rate)
         brier = np.where(np.isfinite(brier), brier, (weight * errors).sum(axis=1) / n)
-        mean = np.nansum(n * uncertainty) / n.sum()
-        ratio = np.sum(n * brier) / n.sum() / mean
-        # A small cohort's own uncertainty is too noisy to divide by.
-        own = np.minimum(n * _rarer(cohorts).sum() / n.sum() / 100, 1)
-        divisor = own * uncertainty + (1 - own) * mean
-        value = 1 - ratio + (ratio * uncertainty - brier) / divisor
+        value, divisor, ratio = _skill(n, _rarer(cohorts), brier, value)
         influence = (ratio * influence - errors) / divisor[:, None]
     influence -= (weight * influence).sum(axis=1, keepdims=True) / n[:, None]
-    se = np.sqrt(
-        (weight * influence**2).sum(axis=1) / (n * (n - 1)) * _level_effect(cohorts, L, weight)
-    )
+    variance = (weight * influence**2).sum(axis=1) / (n * (n - 1))
+    se = np.sqrt(variance * _level_effect(cohorts, L, weight))
     return value, np.where(_rarer(cohorts) < FEW_EVENTS, se, cohorts["se"])
+
+
+def _unbiased_from_counts(cohorts: Fields, is_skill: bool) -> tuple[Array, Array]:
+    """The same from a table, as far as its counts allow."""
+    value, n, rate = cohorts["estimate"], cohorts["n"], cohorts["events"] / cohorts["n"]
+    plain = rate * (1 - rate)
+    if not is_skill:
+        # A weighted rate is not the one that the counts give.
+        factor = np.where(np.isclose(value, plain, 0.01), n / (n - 1), 1)
+        return value * factor, cohorts["se"] * factor
+    brier = (1 - value) * plain
+    if (known := np.isfinite(brier)).sum() > 2:
+        # A cohort of one class has no skill to show its Brier score, which is linear in the rate.
+        X = np.column_stack([np.ones(len(n)), rate])
+        fitted = X @ np.linalg.lstsq(X[known], brier[known])[0]
+        brier = np.where(known, brier, np.maximum(fitted, 0))
+    value, divisor, _ = _skill(n, _rarer(cohorts), brier, plain * n / (n - 1))
+    return value, cohorts["se"] * plain / divisor
 
 
 def _means(term: Term, cohorts: Fields) -> Studies:
     """Variances fall as a power of the cohort's size; a scale is reached by one tangent."""
     value, se, n, events = (cohorts[name] for name in ("estimate", "se", "n", "events"))
     size, used = n, np.isfinite(value)
-    if term.name in ("uncertainty", "brier_skill") and "rate" in cohorts:
-        value, se = _without_ratio_bias(cohorts, term.name == "brier_skill")
+    if term.name in ("uncertainty", "brier_skill"):
+        unbiased = _unbiased_from_sketches if "rate" in cohorts else _unbiased_from_counts
+        value, se = unbiased(cohorts, term.name == "brier_skill")
         used = np.isfinite(value)
     elif term.rests_on == "classes":
         size = events * (n - events) / n

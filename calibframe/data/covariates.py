@@ -81,7 +81,10 @@ class Covariate:
     def by_period(self, data: Any, frequency: str) -> "Covariate":
         days = np.sort(self.read(pd.Series(_distinct(data, self.name))))
         if self.kind != "dates" or not len(days := days[~np.isnan(days)]):
-            raise CalibrationError(f"bins={frequency!r} is a frequency, so along= must hold dates.")
+            raise CalibrationError(
+                f"bins={frequency!r} is a frequency, so along= must hold dates. "
+                "Read it with pd.to_datetime."
+            )
         try:
             first = pd.Series(days, self.labelled(days)).resample(frequency).min().dropna()
         except ValueError:

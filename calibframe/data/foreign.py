@@ -101,7 +101,7 @@ def like(result: pd.DataFrame, data: Any, keys: Iterable[Hashable]) -> Any:
     for name in map(str, keys):
         if (
             name in columns
-            and name in schema
+            and schema.get(name, nw.Unknown) != nw.Unknown
             and (library == "polars" or schema[name] != nw.Categorical)
         ):
             columns[name] = columns[name].cast(schema[name])

@@ -131,6 +131,9 @@ class Resolver:
                 foreign.to_pandas(data, [value])[value] if foreign.library_of(data) else data[value]
             )
         value = value(data) if callable(value) and not _is_array(value) else value
+        if foreign.library_of(value):
+            # DuckDB gives a column as a table.
+            value = foreign.to_pandas(value).squeeze("columns")
         own = value.meta.output_name() if _is_expression(value) else getattr(value, "name", None)
         if isinstance(data, pd.DataFrame):
             value = _as_column(role, value, data.index)

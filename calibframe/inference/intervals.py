@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from calibframe.engine.arrays import Array, Fields, expit, logit
+from calibframe.engine.arrays import Array, Fields, expit, logit, overwrite
 from calibframe.engine.results import flag, where_ok
 from calibframe.inference.quadratic import Quadratic
 from calibframe.inference.variance import Influence, critical_value
@@ -111,3 +111,15 @@ def wald(estimate: Estimate, se: Array, dof: Array, design: Design) -> Fields:
         "dof": dof,
         "status": status,
     }
+
+
+def extended(
+    fields: Fields, where: Array, lower: Array, upper: Array, bounds: tuple[float, float]
+) -> Fields:
+    """In the marked places, let an interval reach at least to these ends, within the bounds."""
+    ends = {
+        "lower": np.minimum(fields["lower"], lower),
+        "upper": np.maximum(fields["upper"], upper),
+    }
+    inside = {name: each.clip(*bounds) for name, each in ends.items()}
+    return overwrite(fields, where & ~np.isnan(lower + upper), **inside)

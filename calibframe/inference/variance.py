@@ -179,9 +179,6 @@ class Influence:
             # A few subjects carry the estimate: those who reach the horizon, or one class.
             wider = self._one_way(design.resampled, False)[0]
             found.append(replace(wider, dof=np.where(few, wider.dof, np.nan)))
-        if self.is_uneven and (fewer := events < FEW_EVENTS / 2).any():
-            # A few events seldom include one of the high risks that carry the variance.
-            found.append(self._sandwich(totals, totals["M"], np.where(fewer, np.inf, np.nan)))
         if not has_floor or design.is_textbook:
             return found
         # A robust variance from few units or few events is often far too small.

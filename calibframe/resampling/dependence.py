@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from calibframe.engine.arrays import Array, expit, logit, sum_by, times
+from calibframe.engine.groups import Groups
 from calibframe.fits.logistic import line_fit, offset_fit
 from calibframe.resampling.draws import content_ranks
 from calibframe.study.design import Design
@@ -12,23 +13,39 @@ from calibframe.study.sample import Sample
 
 _HERMITE_TERMS = 40
 _CORRELATIONS = np.linspace(0, 1, 201)
-# How seldom independent outcomes may be taken for opposed ones.
-_OPPOSED_BY_CHANCE = 1e-4
+# How seldom independent outcomes may be taken for opposed ones, and how many subjects can show it.
+_OPPOSED_BY_CHANCE, _FEWEST_OPPOSED = 1e-4, 30
 
 
-def latent_factors(group: Sample) -> "list[Factor]":
-    """One for each cluster key of one group."""
+def latent_factors(group: Sample) -> "tuple[Sample, list[Factor]]":
+    """One for each cluster key of one group; and the group, with opposed subjects in own rows."""
     if not group.design.clustered:
-        return []
-    fitted = _recalibrated(group)
-    return [Factor(group.rows, way, fitted) for way in group.design.resampled.ways[:2]]
+        return group, []
+    rows, fitted = group.rows, _recalibrated(group)
+    factors = [Factor(rows, way, fitted) for way in group.design.resampled.ways[:2]]
+    if rows.count is not None and any(each.is_opposed for each in factors):
+        index = np.arange(len(rows)).repeat(rows.count.astype(np.intp))
+        return latent_factors(group.of(rows.take(index, Groups.equal(1, len(index)), count=None)))
+    # One side of a game settles the other, which leaves nothing for a second key to explain.
+    return group, [each for each in factors if each.has_sides][:1] or factors
+
+
+def _games(rows: Rows, cluster: Array, n_clusters: int) -> Array:
+    """Within each cluster, pair the lowest risk with the highest, and so on inwards."""
+    order = np.lexsort((rows.filled(rows.weight), rows.p, cluster))
+    clusters, game = Groups.of_codes(cluster[order], n_clusters), np.empty(len(rows), np.intp)
+    game[order] = np.minimum(
+        np.arange(len(rows)), clusters.spread(clusters.ends - 1) - clusters.places
+    )
+    return game
 
 
 class Factor:
     """The latent correlation at which clusters' totals vary as much as they do in the data.
 
-    If they vary far too little, the m members are opposed, as the two sides of a game are. Their
-    correlation is then multiplied by -1 / (m - 1).
+    If they vary far too little, the m members are opposed, as the runners of a race are. Their
+    correlation is then multiplied by -1 / (m - 1). If just half of every cluster has the event,
+    its members are the two sides of games.
     """
 
     def __init__(self, rows: Rows, design: Design, fitted: Array) -> None:
@@ -45,10 +62,17 @@ class Factor:
         # Centring the residuals hides part of the variance, and few clusters measure it roughly.
         share = units["size"][0] / units["size"][0].sum()
         self._dof = max((1 / np.sum(share**2) - 1) * units.free[0] / (units.number[0] - 1), 1)
-        self._measured = np.sum(units.centred(units["U"][0]) ** 2)
-        self._measured *= 1 if design.stratified else 1 + 1 / self._dof
-        most = self._measured * self._dof / scipy.special.chdtri(self._dof, 1 - _OPPOSED_BY_CHANCE)
-        self.is_opposed = most < self._independent and rows.count is None and not design.stratified
+        overall = np.sum(units["U"][0] ** 2) * (1 + 1 / self._dof)
+        self._measured = np.sum(units.centred(units["U"][0]) ** 2) if design.stratified else overall
+
+        is_enough = rows.tally()[0] >= _FEWEST_OPPOSED
+        most = overall * self._dof / scipy.special.chdtri(self._dof, 1 - _OPPOSED_BY_CHANCE)
+        is_mirrored = np.allclose(rows.p + rows.p[::-1], 1, atol=0.011)
+        self.has_sides = (is_enough or is_mirrored) and not sums(rows.y - 0.5).any()
+        self.is_opposed = self.has_sides or (is_enough and most < self._independent)
+        if self.has_sides:
+            games, self._measured = _games(rows, self.cluster, self.n_clusters), 0.0
+            self.cluster, self.n_clusters = content_ranks([rows], games, True)
         self._sizes = sums(np.ones(len(rows)))
         direction = -1 / np.maximum(self._sizes - 1, 1) if self.is_opposed else 1.0
 

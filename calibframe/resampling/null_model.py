@@ -27,8 +27,8 @@ class _Outcomes:
     """New outcomes for the same subjects. A cluster shares a normal latent factor."""
 
     def __init__(self, group: Sample) -> None:
+        group, factors = latent_factors(group)
         rows, self._event_weight = group.rows, _event_weight(group.rows)
-        factors = latent_factors(group)
         self.sides: Sequence[Rows] = [rows]
         # A fixed order, with interchangeable rows merged, makes draws independent of layout.
         if self._event_weight != 1:

@@ -8,6 +8,7 @@ import numpy as np
 from calibframe.engine.arrays import Array, Fields, clipped, logit, sum_by, times
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
+from calibframe.study.units import Units
 
 #: The log-odds that stand for a prediction of exactly 0 or 1.
 CERTAIN = 40.0
@@ -15,7 +16,7 @@ CERTAIN = 40.0
 _WIDTH, _HALF = 0.8, 5
 _CELLS = 2 * _HALF + 2
 _MOMENTS = [f"{name} {cell}" for name in ("mass", "sum", "squares") for cell in range(2 * _CELLS)]
-SKETCH = (*_MOMENTS, "min_p", "max_p", "rate", "risk")
+SKETCH = (*_MOMENTS, "min_p", "max_p", "rate", "risk", "uncertainty")
 
 
 def sketch(sample: Sample, n: Array) -> Fields:
@@ -35,8 +36,31 @@ def sketch(sample: Sample, n: Array) -> Fields:
 
     sums = sample.pieces.total(moments)["sums"] * n / sample.totals["outcome_weight"]
     ends = {x: clipped(sample.extremes[x], sample.design.clip) for x in ("min_p", "max_p")}
-    risks = {"rate": sample.observed, "risk": sample.predicted}
+    risks = {"rate": sample.observed, "risk": sample.predicted, "uncertainty": _uncertainty(sample)}
     return dict(zip(_MOMENTS, sums, strict=True)) | ends | risks
+
+
+def _uncertainty(sample: Sample) -> Array:
+    """o (1 - o) without its bias: the mean of y (1 - y') over pairs in different units."""
+    design, totals = sample.design.resampled.ways[0], sample.totals
+    plain = sample.observed * (1 - sample.observed)
+    if design.case_control:
+        return np.asarray(plain)
+
+    def units(rows: Rows) -> Units:
+        classes = [times(1.0 * each, rows.outcome_weight) for each in (rows.y, ~rows.y)]
+        sums = [*classes, rows.filled(rows.pred_weight)]
+        return design.units(rows, sample.pieces.divides_clusters, sums=sums)
+
+    def within(units: Units) -> Fields:
+        events, others, weight = units["sums"]
+        return {"unlike": units.total(events * others), "pairs": units.total(weight**2)}
+
+    found = sample.pieces.map(units, keep=False)
+    same = (found.whole_clusters() if design.by_cluster else found).total(within)
+    apart = 1 - same["pairs"] / totals["pred_weight"] ** 2
+    unlike = plain - same["unlike"] / totals["outcome_weight"] ** 2
+    return np.asarray(np.where(apart > 1e-9, unlike / apart, plain))
 
 
 def points(columns: Fields) -> tuple[Array, Array, Array]:

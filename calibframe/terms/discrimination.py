@@ -8,7 +8,7 @@ import numpy as np
 from calibframe.engine.arrays import Array, Fields, constant, overwrite, times
 from calibframe.engine.groups import Groups
 from calibframe.engine.results import Status, flag, where_ok
-from calibframe.inference.intervals import LOGIT, Estimate
+from calibframe.inference.intervals import LOGIT, Estimate, extended
 from calibframe.inference.variance import ITSELF, Equation, Influence, critical_value
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
@@ -121,9 +121,7 @@ def discrimination_slope(on: Assessment) -> Estimate:
         if not (sample.design.is_guarded and (few := events < _SKEWED_EVENTS).any()):
             return fields
         margin = critical_value(sample.design.confidence) * np.sqrt(_spread(sample) / events)
-        lower = np.minimum(fields["lower"], np.maximum(estimate.value - margin, -1))
-        upper = np.maximum(fields["upper"], np.minimum(estimate.value + margin, 1))
-        return overwrite(fields, few & np.isfinite(margin), lower=lower, upper=upper)
+        return extended(fields, few, estimate.value - margin, estimate.value + margin, (-1, 1))
 
     influence = Influence(sample, equation, [ITSELF, -ITSELF])
     return Estimate(means[0] - means[1], sample.class_status, influence, interval=interval)

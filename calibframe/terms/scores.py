@@ -9,16 +9,19 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from calibframe.engine.arrays import Array, Fields, overwrite
+from calibframe.engine.arrays import Array, Fields
 from calibframe.engine.results import Status, flag, where_ok
 from calibframe.errors import CalibrationError
-from calibframe.inference.intervals import BELOW_ONE, LOG, LOGIT, Estimate
+from calibframe.inference.intervals import BELOW_ONE, LOG, LOGIT, Estimate, extended
 from calibframe.inference.means import binomial_variance, outcome_mean
-from calibframe.inference.proportions import event_rate
-from calibframe.inference.variance import Equation, Influence
+from calibframe.inference.proportions import binomial_interval, effective_size, event_rate
+from calibframe.inference.variance import FEW_EVENTS, Equation, Influence, critical_value
 from calibframe.study.rows import Rows
 from calibframe.study.sample import Sample
 from calibframe.terms.term import POSITIVE, Assessment, Term
+
+# Beside a larger total score, a surprise or two would hardly count.
+_SMALL_TOTAL = 100
 
 
 def bernoulli_variance(rate: Array) -> Array:
@@ -67,24 +70,31 @@ def _score_of_the_rate(sample: Sample, score: Callable[[Array], Array], slope: A
 
 
 def _mean_score(sample: Sample, score: Callable[[Rows], Array]) -> Estimate:
-    """With one class, the interval also holds the score at the far end of the rate's interval."""
+    """With one class, or no outcome that was the less likely one, the rows hide the variance.
+
+    The interval then allows for as many reversed outcomes as Wilson's interval of none does.
+    """
+    design = sample.design
+
+    def surprises(rows: Rows) -> Fields:
+        return {"sum": rows.total(rows.y != (rows.p > 0.5))}
 
     def if_reversed(rows: Rows) -> Fields:
         other = rows.replace(y=~rows.y, lost=None)
         return {"sum": rows.total(np.where(rows.filled(rows.ipcw) > 0, score(other), 0))}
 
     def interval(estimate: Estimate) -> Fields:
-        fields, one_class = estimate.wald(), sample.class_status == Status.ONE_CLASS
-        if not (sample.design.is_guarded and one_class.any()):
+        fields, value = estimate.wald(), estimate.value
+        is_hidden = design.is_guarded & (sample.rarer == 0)
+        if (is_small := design.is_guarded & (sample.effective_n * value < _SMALL_TOTAL)).any():
+            is_hidden |= is_small & (sample.pieces.total(surprises)["sum"] == 0)
+        if not is_hidden.any():
             return fields
-        rate = event_rate(sample).fields()
+        none, kish = np.zeros(len(sample)), sample.effective_n
+        size = effective_size(none, none, fields["dof"], kish, kish, design.confidence)
         other = sample.pieces.total(if_reversed)["sum"] / sample.totals["outcome_weight"]
-        far = estimate.value + (rate["upper"] - rate["lower"]) * (other - estimate.value)
-        ends = {
-            "lower": np.minimum(fields["lower"], far),
-            "upper": np.maximum(fields["upper"], far),
-        }
-        return overwrite(fields, one_class & np.isfinite(rate["upper"]), **ends)
+        far = value + binomial_interval(none, size, design.confidence)[1] * (other - value)
+        return extended(fields, is_hidden, far, far, POSITIVE)
 
     return replace(outcome_mean(sample, score), interval=interval)
 
@@ -120,16 +130,31 @@ def brier_skill(on: Assessment) -> Estimate:
     status = flag(sample.status, (~(variance > 1e-24), Status.ONE_CLASS))
     ratio = where_ok(status, brier.of(on).value / variance)
 
-    def equation(rows: Rows) -> Equation:
+    def jump(rows: Rows) -> Array:
         # ratio (y - r)^2 - (y - p)^2 is linear in y, since y^2 = y.
-        r, k = reference(rows), rows.each(ratio)
-        jump = 2 * rows.p + k * (1 - 2 * r) - 1
-        score = rows.score(jump * rows.y - rows.p**2 + k * r**2)
-        M = binomial_variance(rows, jump)
+        return np.asarray(2 * rows.p + rows.each(ratio) * (1 - 2 * reference(rows)) - 1)
+
+    def equation(rows: Rows) -> Equation:
+        score = rows.score(
+            jump(rows) * rows.y - rows.p**2 + rows.each(ratio) * reference(rows) ** 2
+        )
+        M = binomial_variance(rows, jump(rows))
         return Equation(rows, [score], [rows.filled(rows.outcome_weight)], [M])
 
+    def if_calibrated(rows: Rows) -> Fields:
+        return {"sum": rows.groups.sum(binomial_variance(rows, jump(rows)))}
+
+    def interval(estimate: Estimate) -> Fields:
+        # A few events seldom include one of the high risks that carry their variance.
+        few = sample.design.is_guarded & (sample.effective_events[0] < FEW_EVENTS / 2)
+        if not few.any():
+            return estimate.wald()
+        sd = np.sqrt(sample.pieces.total(if_calibrated)["sum"]) / sample.totals["outcome_weight"]
+        margin, value = critical_value(sample.design.confidence) * sd / variance, estimate.value
+        return extended(estimate.wald(), few, value - margin, value + margin, (-np.inf, 1))
+
     influence = Influence(sample, equation, [1 / variance[None]], is_uneven=True)
-    plain = Estimate(1 - ratio, status, influence)
+    plain = Estimate(1 - ratio, status, influence, interval=interval)
     if not on.options.bias_correct:
         return plain
     shrinkage = variance / uncertainty.of(on).value
