@@ -37,7 +37,8 @@ class Design:
     censored: str = ""
     #: The mean predicted log-odds: -1 gives 30% events, and -4.45 gives 2%.
     centre: float = -1.0
-    #: ``"serial"``, ``"crossed"``, ``"strata"``, ``"case-control"``, ``"imputed"`` or ``"games"``.
+    #: ``"serial"``, ``"crossed"``, ``"strata"``, ``"case-control"``, ``"imputed"``, ``"games"``
+    #: or ``"broadcast"``.
     kind: str = ""
 
     @property
@@ -94,6 +95,7 @@ class Design:
         second, effects, share = self._second_key(rng, n_reps, cluster)
 
         def normal(shared, effect):
+            shared = 1 if self.kind == "broadcast" else shared
             common = rng.standard_normal((n_reps, cluster.max() + 1))[:, cluster]
             own = np.sqrt(shared) * common + np.sqrt(1 - shared) * rng.standard_normal(shape)
             return np.sqrt(share) * effect + np.sqrt(1 - share) * own
@@ -177,6 +179,8 @@ FAMILIES = {
     },
     "sampling": {
         "games": Design(clusters=500, centre=0, kind="games"),
+        "broadcast": Design(2000, clusters=200, kind="broadcast"),
+        "broadcast, weights": Design(2000, clusters=200, weighted=True, kind="broadcast"),
         "serial": Design(730, kind="serial"),
         "serial, weights": Design(730, weighted=True, kind="serial"),
         "serial, 20 places": Design(3000, clusters=20, kind="serial"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtri
+from scipy.special import expit, ndtr, ndtri
 
 from benchmarks.designs import DESIGNS
 
@@ -38,15 +38,29 @@ def false_findings(name, n_features, n_reps, seed):
     return {"design": f"{name}; {n_features} features", "percentage": 100 * found / n_reps}
 
 
-def located(tails, n_reps, seed):
+#: The share of rows that each of two features picks, and how many of those features are labels.
+FAULTS = (
+    ((1 / 5, 1 / 5), 2),
+    ((1 / 3, 1 / 8), 1),
+    ((0.2, 0.2), 0),
+    ((0.125, 0.32), 0),
+    ((0.5, 0.08), 0),
+)
+
+
+def located(tails, n_labels, n_reps, seed):
     """The percentage in which over half of the union is shared, with at most three rows."""
+    parts = [f"1 of {1 / x:.0f} labels" for x in tails[:n_labels]]
+    parts += [f"the top {100 * x:g}%" for x in tails[n_labels:]]
     hits = 0
     for rep in range(n_reps):
         data, inside = planted(10_000, 8, 0.7, [seed, rep], tails)
+        for name, share in zip(FEATURES[:n_labels], tails, strict=False):
+            data[name] = pd.Categorical((ndtr(data[name]) / share).astype(int))
         found = data.calib(outcome="y", pred="p").subgroups(FEATURES[:8])
         picked = map(data.eval, found["subgroup"])
         hits += len(found) <= 3 and any((x & inside).sum() > (x | inside).sum() / 2 for x in picked)
     return {
-        "design": f"located: top {tails[0]:.0%} by top {tails[1]:.0%}",
+        "design": f"located: {' and '.join(parts)}",
         "percentage": 100 * hits / n_reps,
     }

@@ -20,6 +20,7 @@ _RESAMPLED_DESIGNS = (
     "weights",
     "censored",
     "games",
+    "broadcast",
     "serial",
     "crossed",
     "strata",
@@ -109,8 +110,7 @@ def main():
         if "search" in only or not only:
             sizes = [(each, 8) for each in search.SEARCHED] + [("independent", 50)]
             searches = [pool.submit(search.false_findings, *x, reps // 10, seed) for x in sizes]
-            tails = ((0.2, 0.2), (0.125, 0.32), (0.5, 0.08))
-            searches += [pool.submit(search.located, x, reps // 10, seed) for x in tails]
+            searches += [pool.submit(search.located, *x, reps // 10, seed) for x in search.FAULTS]
         methods = ("logistic", "isotonic") if "optimism" in only or not only else ()
         routes = {
             each: pool.submit(across_cohorts.optimism, each, reps // 20, seed) for each in methods

@@ -241,3 +241,13 @@ def test_skill_and_uncertainty_of_tiny_cohorts_are_unbiased(route):
 def test_a_known_prevalence_fixes_the_pooled_uncertainty():
     found = assess(DATA[:120], by="g", prevalence=0.3).pool("g", "uncertainty")
     assert found["estimate"][0] == approx(0.21)
+
+
+def test_weights_that_follow_the_outcome_do_not_bias_small_cohorts():
+    rng = np.random.default_rng(0)
+    p = expit(rng.normal(-2, 1.3, 400_000))
+    data = pd.DataFrame({"p": p, "y": rng.random(len(p)) < p, "g": np.arange(len(p)) // 80})
+    sampled = data[data["y"] | (rng.random(len(p)) < 0.25)].eval("w = 4 - 3 * y")
+    cal, names = assess(sampled, by="g", weights="w"), ["observed", "brier", "uncertainty"]
+    found, overall = cal.pool("g", names), cal(by=None).metrics(names)
+    assert (np.abs(found["estimate"] - overall["estimate"]) < overall["se"]).all()

@@ -206,3 +206,14 @@ def test_identical_repeats_give_the_bins_of_one():
     once, columns = assess(DATA).bins(), ["n", "predicted", "observed", "se"]
     assert_same(found[columns], once[columns])
     assert found["lower"].tolist() == approx(once["lower"].tolist(), abs=0.01)
+
+
+def test_copies_without_events_count_once():
+    once = DATA[["y", "p"]].assign(y=lambda d: d["y"] * (d["p"] > 0.2)).reset_index(names="id")
+    for data in (once, once.assign(y=0)):
+        found, alone = (assess(rows, cluster="id") for rows in (pd.concat([data] * 20), data))
+        for method in ("bins", "cumulative"):
+            ends = [getattr(each, method)()["upper"][0] for each in (found, alone)]
+            assert ends[0] == approx(ends[1])
+    names = ["observed", "oe_ratio", "brier"]
+    assert found.metrics(names)["upper"].tolist() == approx(alone.metrics(names)["upper"].tolist())

@@ -32,7 +32,7 @@ from calibframe.study.sample import Sample
 from calibframe.tables import arguments
 from calibframe.tables.curves import curve_table
 from calibframe.tables.estimates import COUNTING, estimates
-from calibframe.tables.sketch import SKETCH, sketch
+from calibframe.tables.sketch import SKETCH, sketch, without_ratio_bias
 from calibframe.terms import TERMS
 from calibframe.terms.term import Options, Term
 
@@ -139,13 +139,14 @@ def _with_sketches(job: Job) -> Job:
     names = list(job.schema.axes[0].labels or ())
 
     def compute(sample: Sample) -> Table:
-        table = job.compute(sample)
+        unbiased = without_ratio_bias(sample)
+        table = job.compute(unbiased)
         citl = (
             table.take(np.flatnonzero(table.slot == names.index("citl")))
             if "citl" in names
-            else level.compute(sample)
+            else level.compute(unbiased)
         )
-        more = sketch(sample, citl.fields["n"])
+        more = sketch(sample, unbiased, citl.fields["n"])
         more |= dict(zip(_OF_CITL, (citl.fields["estimate"], citl.fields["se"]), strict=True))
         return replace(table, fields=table.fields | take(more, table.group))
 

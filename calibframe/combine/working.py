@@ -92,6 +92,10 @@ def _ratios(cohorts: Fields, confidence: float) -> Studies:
         if "risk" in cohorts
         else np.where(ratio > 0, cohorts["events"] / ratio, bound)
     )
+    if "risk" not in cohorts and (has_events := ratio > 0).any():
+        # With clusters that limit holds a design effect, so the others' mean risk stands in.
+        is_hidden = ~has_events & (cohorts.get("n_clusters", n) < n)
+        E = np.where(is_hidden, n * E[has_events].sum() / n[has_events].sum(), E)
     used = np.flatnonzero(np.isfinite(ratio * E) & (E > 0))
     weight = (E / _design_effect(cohorts, ratio / E))[used]
     model = MixedModel(

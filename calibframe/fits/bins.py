@@ -9,6 +9,7 @@ from calibframe.engine.arrays import Array, Fields, Index, around, cached, rises
 from calibframe.engine.groups import Groups
 from calibframe.engine.results import Status, flag
 from calibframe.engine.threads import Pieces, in_batches
+from calibframe.inference.intracluster import intracluster_correlation
 from calibframe.inference.proportions import event_rate, local_rates
 from calibframe.study.merging import merged
 from calibframe.study.rows import Rows
@@ -135,14 +136,18 @@ def _following_the_data(rows: Rows, binning: Binning) -> tuple[Groups, Groups, A
 def bin_rates(sample: Sample, bins: Bins, interval: str = "wilson") -> Fields:
     """Inference for each bin's event rate."""
     if not sample.design.estimates_weights or bins.groups.longest > _MOST_CORRECTED_BINS:
-        return event_rate(bins.sample, interval).fields()
+
+        def of_group(_: Sample) -> Array:
+            return intracluster_correlation(sample).repeat(bins.groups.sizes)
+
+        return event_rate(bins.sample, interval, of_group).fields()
     # Every subject of the group affects the weights, so a bin cannot stand alone.
     whole = merged(sample.ranked, bins.sample.rows.groups.starts)
 
     def rates(slots: Array) -> Fields:
         return local_rates(whole, bins.members(whole.rows, slots), interval)
 
-    grids = in_batches(rates, np.arange(bins.groups.longest), len(whole.rows))
+    grids = in_batches(rates, np.arange(bins.groups.longest), whole.rows.cost)
     fields = {name: values[bins.groups.places, bins.groups.ids] for name, values in grids.items()}
     return fields | {"status": flag(bins.sample.status, (True, fields["status"]))}
 

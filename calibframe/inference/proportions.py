@@ -3,6 +3,7 @@
 Wilson (1927), JASA 22, 209-212. Korn and Graubard (1998), Survey Methodology 24, 193-201.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import scipy
 from calibframe.engine.arrays import Array, Fields, times
 from calibframe.engine.results import Status, flag, where_ok
 from calibframe.inference.intervals import Estimate
+from calibframe.inference.intracluster import intracluster_correlation, unvarying_size
 from calibframe.inference.variance import FEW_EVENTS, FEW_UNITS, Equation, Influence, critical_value
 from calibframe.study.design import Design
 from calibframe.study.rows import Rows
@@ -97,7 +99,11 @@ def _rate_fields(estimate: Estimate, kish: Array, n: Array, method: str) -> Fiel
     }
 
 
-def event_rate(sample: Sample, method: str = "wilson") -> Estimate:
+def event_rate(
+    sample: Sample,
+    method: str = "wilson",
+    correlation: Callable[[Sample], Array] = intracluster_correlation,
+) -> Estimate:
     rate = np.minimum(sample.observed, 1)
 
     def equation(rows: Rows) -> Equation:
@@ -109,7 +115,8 @@ def event_rate(sample: Sample, method: str = "wilson") -> Estimate:
         n = most_size(design, rate, totals["n"], totals["events"], totals["non_events"])
         if design.by_stratum:
             n = np.where((sample.rarer < FEW_EVENTS) | (estimate.dof < FEW_UNITS), n, np.inf)
-        fields = _rate_fields(estimate, sample.effective_n, n, method)
+        kish = unvarying_size(sample, sample.effective_n, rate * (1 - rate), None, correlation)
+        fields = _rate_fields(estimate, kish, n, method)
         if design.case_control and sample.rows.prevalence is not None:
             fields |= {"se": 0 * fields["se"], "lower": rate, "upper": rate}
         return fields
@@ -138,7 +145,8 @@ def local_rates(sample: Sample, kernel: Array, method: str = "wilson") -> Fields
 
     status = flag(sample.status, (~(n > 0), Status.EMPTY), (mass == 0, Status.NO_FOLLOW_UP))
     estimate = Estimate(rate, status, Influence(sample, equation, model="scores", has_floor=False))
-    return _rate_fields(estimate, mass**2 / total(squared), n, method)
+    kish = unvarying_size(sample, mass**2 / total(squared), rate * (1 - rate), kernel)
+    return _rate_fields(estimate, kish, n, method)
 
 
 def class_shares(sample: Sample, marked: Array) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from calibframe.engine.arrays import Array, Fields, around
 from calibframe.engine.results import CUMULATIVE, Axis, Job, Schema, Status, Table, flag, where_ok
 from calibframe.engine.sorting import distinct_first
 from calibframe.engine.threads import in_batches
+from calibframe.inference.intracluster import unvarying_size
 from calibframe.inference.means import outcome_mean
 from calibframe.inference.proportions import class_shares, effective_size, modified_wilson
 from calibframe.inference.rubin import combined, each_repeat, for_each_repeat
@@ -29,7 +30,8 @@ def _difference_up_to(sample: Sample, cut_offs: Array) -> Fields:
     # Residuals hide the variance where events are few, so the interval is that of the rate.
     share = events + others
     rate, se = events / share, fields["se"] / share
-    variance, kish = rate * (1 - rate) * (se > 1e-12), share * sample.effective_n
+    variance = rate * (1 - rate) * (se > 1e-12)
+    kish = unvarying_size(sample, share * sample.effective_n, variance, counted)
     size = effective_size(variance, se, fields["dof"], kish, np.inf, confidence)
     lower, upper = fields["estimate"] + share * (
         np.array(modified_wilson(rate, size, confidence)) - rate

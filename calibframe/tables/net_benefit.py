@@ -13,6 +13,7 @@ from calibframe.engine.arrays import Array, Fields
 from calibframe.engine.results import NET_BENEFIT, Axis, Job, Schema, Table
 from calibframe.engine.threads import in_batches
 from calibframe.errors import CalibrationError
+from calibframe.inference.intracluster import unvarying_size
 from calibframe.inference.means import outcome_mean
 from calibframe.inference.proportions import binomial_interval, class_shares, effective_size
 from calibframe.inference.rubin import combined, each_repeat
@@ -34,7 +35,8 @@ def _net_benefit(sample: Sample, n: Array, cut_off: Array, cost: Array) -> Field
         n = np.where(
             np.minimum(rows.tally(treated * rows.y), rows.tally(treated * ~rows.y)) < 5, n, np.inf
         )
-    size = effective_size(variance, fields["se"], fields["dof"], sample.effective_n, n, confidence)
+    kish = unvarying_size(sample, sample.effective_n, variance)
+    size = effective_size(variance, fields["se"], fields["dof"], kish, n, confidence)
     (TP_low, TP_high), (FP_low, FP_high) = (
         binomial_interval(x, size, confidence) for x in (TP, FP)
     )

@@ -3,6 +3,8 @@
 Events and non-events are cut into cells of log-odds, and each keeps its weight, mean and variance.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from calibframe.engine.arrays import Array, Fields, clipped, logit, sum_by, times
@@ -19,8 +21,8 @@ _MOMENTS = [f"{name} {cell}" for name in ("mass", "sum", "squares") for cell in 
 SKETCH = (*_MOMENTS, "min_p", "max_p", "rate", "risk", "uncertainty")
 
 
-def sketch(sample: Sample, n: Array) -> Fields:
-    """The weights add up to the number of subjects ``n``."""
+def sketch(sample: Sample, unbiased: Sample, n: Array) -> Fields:
+    """The weights add up to the number of subjects ``n``. Means come from ``unbiased``."""
     centre = logit(sample.predicted.clip(1e-12, 1 - 1e-12))
 
     def moments(rows: Rows) -> Fields:
@@ -36,31 +38,51 @@ def sketch(sample: Sample, n: Array) -> Fields:
 
     sums = sample.pieces.total(moments)["sums"] * n / sample.totals["outcome_weight"]
     ends = {x: clipped(sample.extremes[x], sample.design.clip) for x in ("min_p", "max_p")}
-    risks = {"rate": sample.observed, "risk": sample.predicted, "uncertainty": _uncertainty(sample)}
+    risks = {
+        "rate": unbiased.observed,
+        "risk": unbiased.predicted,
+        "uncertainty": _uncertainty(unbiased),
+    }
     return dict(zip(_MOMENTS, sums, strict=True)) | ends | risks
 
 
+def without_ratio_bias(sample: Sample) -> Sample:
+    """With the weights w (1 + w / W), where W is their sum.
+
+    A weighted mean of x is too low by about sum w^2 (x - mean) / W^2, which adds up over many
+    small cohorts if the weights depend on x.
+    """
+    if not sample.design.weighted or sample.design.case_control:
+        return sample
+    W = sample.totals["pred_weight"]
+
+    def tilted(rows: Rows) -> Rows:
+        w = rows.filled(rows.weight)
+        return rows.replace(weight=w * (1 + w / rows.each(W)))
+
+    return replace(sample, pieces=sample.pieces.map(tilted))
+
+
 def _uncertainty(sample: Sample) -> Array:
-    """o (1 - o) without its bias: the mean of y (1 - y') over pairs in different units."""
-    design, totals = sample.design.resampled.ways[0], sample.totals
-    plain = sample.observed * (1 - sample.observed)
+    """o (1 - o) plus the variance of o, which removes its bias."""
+    design, rate = sample.design.resampled.ways[0], sample.observed
+    mass, W = sample.totals["outcome_weight"], sample.totals["pred_weight"]
     if design.case_control:
-        return np.asarray(plain)
+        return np.asarray(rate * (1 - rate))
 
     def units(rows: Rows) -> Units:
-        classes = [times(1.0 * each, rows.outcome_weight) for each in (rows.y, ~rows.y)]
-        sums = [*classes, rows.filled(rows.pred_weight)]
-        return design.units(rows, sample.pieces.divides_clusters, sums=sums)
+        U, weight = rows.score(rows.y - rows.each(rate)), rows.filled(rows.pred_weight)
+        return design.units(rows, sample.pieces.divides_clusters, U=[U], weight=[weight])
 
-    def within(units: Units) -> Fields:
-        events, others, weight = units["sums"]
-        return {"unlike": units.total(events * others), "pairs": units.total(weight**2)}
+    def squares(units: Units) -> Fields:
+        share = units["weight"][0] / units.groups.spread(W)
+        left_out = np.where(share < 1 - 1e-9, units["U"][0] / (1 - share), 0)
+        return {"d d": units.total(left_out**2), "shares": units.total(share**2)}
 
     found = sample.pieces.map(units, keep=False)
-    same = (found.whole_clusters() if design.by_cluster else found).total(within)
-    apart = 1 - same["pairs"] / totals["pred_weight"] ** 2
-    unlike = plain - same["unlike"] / totals["outcome_weight"] ** 2
-    return np.asarray(np.where(apart > 1e-9, unlike / apart, plain))
+    sums = (found.whole_clusters() if design.by_cluster else found).total(squares)
+    # The jackknife, with Kish's number of units in (G - 1) / G.
+    return np.asarray(rate * (1 - rate) + (1 - sums["shares"]) * sums["d d"] / mass**2)
 
 
 def points(columns: Fields) -> tuple[Array, Array, Array]:

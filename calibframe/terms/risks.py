@@ -5,6 +5,7 @@ import numpy as np
 from calibframe.engine.arrays import Fields, overwrite, times
 from calibframe.engine.results import Status, flag
 from calibframe.inference.intervals import LOG, LOGIT, Estimate
+from calibframe.inference.intracluster import unvarying_size
 from calibframe.inference.proportions import event_rate
 from calibframe.inference.variance import Equation, Influence
 from calibframe.study.rows import Rows
@@ -45,7 +46,9 @@ def difference(on: Assessment) -> Estimate:
         if not one_class.any():
             return fields
         rate = event_rate(sample).fields()
-        chance_of_none = (1 - np.abs(value)) ** sample.effective_n
+        chance_of_none = (1 - np.abs(value)) ** unvarying_size(
+            sample, sample.effective_n, sample.rarer
+        )
         return overwrite(
             fields,
             one_class,
@@ -71,7 +74,8 @@ def oe_ratio(on: Assessment) -> Estimate:
 
     def interval(estimate: Estimate) -> Fields:
         # With no events, P(none) <= exp(-ratio * E) bounds the ratio whatever the predictions.
-        E, tail = sample.predicted * sample.effective_n, (1 - sample.design.confidence) / 2
+        E = sample.predicted * unvarying_size(sample, sample.effective_n, sample.observed)
+        tail = (1 - sample.design.confidence) / 2
         bound = {"lower": 0.0, "upper": -np.log(tail) / E, "p_value": np.minimum(2 * np.exp(-E), 1)}
         return overwrite(estimate.wald(), none & ~impossible, **bound)
 

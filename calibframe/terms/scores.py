@@ -13,6 +13,7 @@ from calibframe.engine.arrays import Array, Fields
 from calibframe.engine.results import Status, flag, where_ok
 from calibframe.errors import CalibrationError
 from calibframe.inference.intervals import BELOW_ONE, LOG, LOGIT, Estimate, extended
+from calibframe.inference.intracluster import unvarying_size
 from calibframe.inference.means import binomial_variance, outcome_mean
 from calibframe.inference.proportions import binomial_interval, effective_size, event_rate
 from calibframe.inference.variance import FEW_EVENTS, Equation, Influence, critical_value
@@ -90,7 +91,8 @@ def _mean_score(sample: Sample, score: Callable[[Rows], Array]) -> Estimate:
             is_hidden |= is_small & (sample.pieces.total(surprises)["sum"] == 0)
         if not is_hidden.any():
             return fields
-        none, kish = np.zeros(len(sample)), sample.effective_n
+        none = np.zeros(len(sample))
+        kish = unvarying_size(sample, sample.effective_n, none)
         size = effective_size(none, none, fields["dof"], kish, kish, design.confidence)
         other = sample.pieces.total(if_reversed)["sum"] / sample.totals["outcome_weight"]
         far = value + binomial_interval(none, size, design.confidence)[1] * (other - value)
