@@ -251,3 +251,11 @@ def test_weights_that_follow_the_outcome_do_not_bias_small_cohorts():
     cal, names = assess(sampled, by="g", weights="w"), ["observed", "brier", "uncertainty"]
     found, overall = cal.pool("g", names), cal(by=None).metrics(names)
     assert (np.abs(found["estimate"] - overall["estimate"]) < overall["se"]).all()
+
+
+def test_clustered_sites_without_events_count_in_a_table():
+    rng, ward = np.random.default_rng(0), np.arange(100_000) // 5
+    p = expit(-3 + rng.normal(0, 0.7, len(ward))[ward] + rng.normal(0, 0.7, len(ward)))
+    data = pd.DataFrame({"p": p, "y": rng.random(len(p)) < p, "c": ward, "g": ward // 6})
+    found = calibframe.pool(assess(data, by="g", cluster="c").metrics("oe_ratio"), "g")
+    assert found["estimate"][0] == approx(data["y"].sum() / p.sum(), abs=found["se"][0])

@@ -93,9 +93,12 @@ def _ratios(cohorts: Fields, confidence: float) -> Studies:
         else np.where(ratio > 0, cohorts["events"] / ratio, bound)
     )
     if "risk" not in cohorts and (has_events := ratio > 0).any():
-        # With clusters that limit holds a design effect, so the others' mean risk stands in.
-        is_hidden = ~has_events & (cohorts.get("n_clusters", n) < n)
-        E = np.where(is_hidden, n * E[has_events].sum() / n[has_events].sum(), E)
+        # With clusters that limit holds a design effect. So the others' mean risk stands in,
+        # weighted by their odds of having had no events.
+        overall = np.average(ratio[has_events], weights=E[has_events])
+        odds = 1 / np.expm1(np.minimum(overall * E[has_events], 50))
+        risk = np.average((E / n)[has_events], weights=odds)
+        E = np.where(~has_events & (cohorts.get("n_clusters", n) < n), n * risk, E)
     used = np.flatnonzero(np.isfinite(ratio * E) & (E > 0))
     weight = (E / _design_effect(cohorts, ratio / E))[used]
     model = MixedModel(
