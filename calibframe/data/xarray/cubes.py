@@ -47,7 +47,8 @@ class CubeSource(Source):
         # Later edits to the user's arrays must not reach this copy.
         self.data, self.roles = data.copy(deep=False), roles.among(data.variables)
         for name in set(roles.columns).intersection(data.variables).difference(data.xindexes):
-            if (variable := self.data.variables[name]).chunks is None:
+            variable = self.data.variables[name]
+            if variable.chunks is None and not isinstance(variable, xr.IndexVariable):
                 variable.data = in_native_order(variable.data).copy()
         self._layout = Layout.of(self.data, self.roles)
         self.is_lazy = any(each.chunks is not None for each in self._layout.variables.values())
