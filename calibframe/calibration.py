@@ -25,7 +25,7 @@ from calibframe.plot.methods import Plots
 from calibframe.recalibration import fitting
 from calibframe.recalibration.model import Recalibration
 from calibframe.report import overview
-from calibframe.report.paper import Style, paper_table
+from calibframe.report.paper import Style, overall_of, paper_table
 from calibframe.tables import arguments
 from calibframe.tables.estimates import SUMMARY_TERMS
 
@@ -157,7 +157,8 @@ class Calibration(Tables[DataT]):
         ['Overall', 'Pooled', 'New group']
         """
         names = [each.name for each in arguments.terms(terms, SUMMARY_TERMS)]
-        return paper_table(self._source, names, as_names("over", over), Style(digits, interval))
+        pooled_over, style = as_names("over", over), Style(digits, interval)
+        return paper_table(self._source, overall_of(self._source), names, pooled_over, style)
 
     def report(
         self,

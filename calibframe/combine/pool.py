@@ -236,19 +236,16 @@ def repeats_subjects(source: Source, names: tuple[Hashable, ...]) -> bool:
     """Whether the same subjects are in several groups, as patients are at each dose."""
     if any(map(source.shares_outcomes, names)):
         return True
+    counts = source.run(COUNTING)
     if source.design.clustered and not source.design.serial:
         apart, merged = (
-            as_frame(x.run(COUNTING)).sum(numeric_only=True)
-            for x in (source, source.merged_over(names))
+            as_frame(x).sum(numeric_only=True)
+            for x in (counts, source.merged_over(names).run(COUNTING))
         )
         if apart["n"] == apart["n_clusters"] > merged["n_clusters"]:
             return True
     try:
-        as_frame(
-            once_checked(
-                source.run(COUNTING), lambda _: None, _subjects_checked(source, names, True)
-            )
-        )
+        as_frame(once_checked(counts, lambda _: None, _subjects_checked(source, names, True)))
     except CalibrationError:
         return True
     return False

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from calibframe.data import foreign
-from calibframe.data.roles import Roles
+from calibframe.data.roles import MODEL, Roles
 from calibframe.engine.results import Job
 from calibframe.errors import CalibrationError
 from calibframe.study.design import Design
@@ -45,6 +45,11 @@ class Source(ABC):
     def keys(self) -> tuple[Hashable, ...]:
         """The key columns or dimensions of a result."""
         return self.roles.keys
+
+    @property
+    def group_keys(self) -> tuple[Hashable, ...]:
+        """The keys that tell groups apart, and not the models."""
+        return tuple(key for key in self.keys if key != MODEL or not self.roles.has_models)
 
     def merged_over(self, over: tuple[Hashable, ...]) -> "Source":
         """The same data with some keys no longer telling groups apart."""

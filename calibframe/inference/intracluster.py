@@ -16,19 +16,17 @@ from calibframe.study.units import Units
 
 def _design_effect(sample: Sample, values: Callable[[Rows], Array]) -> Array:
     """The squares of the clusters' totals over those of the subjects. For ones, that is m."""
-    design = sample.design.ways[0]
 
-    def units(rows: Rows) -> Units:
+    def sums(rows: Rows) -> dict[str, list[Array]]:
         x = values(rows)
         own = times(x, rows.outcome_weight)
-        squares = times(own * x, rows.subject_weight)
-        return design.units(rows, sample.pieces.divides_clusters, sums=[own, squares])
+        return {"sums": [own, times(own * x, rows.subject_weight)]}
 
     def totals(units: Units) -> Fields:
         own, squares = units["sums"]
         return {"clusters": units.total(own**2), "subjects": units.total(squares)}
 
-    found = sample.pieces.map(units, keep=False).whole_clusters().total(totals)
+    found = sample.units(sample.design.ways[0], sums).total(totals)
     return np.asarray(found["clusters"] / found["subjects"])
 
 

@@ -124,12 +124,12 @@ def draw_terms(
         term = own[0].labels["term"]
         ideal = 0 if "reference" in frame or bars else ideal_of(term)
         always = [ideal]
-        digits = decimals(term, frame["estimate"][frame["term"] == term].abs().dropna().max())
+        shown = frame[frame["term"] == term]
+        digits = decimals(term, shown["estimate"].abs().dropna().max())
         if pooled is not None:
             sound = pooled[(pooled["term"] == term) & (pooled["n_groups"] > 3)]
             always += sound[["pi_lower", "pi_upper"]].to_numpy().ravel().tolist()
             ax.axhline(ticks[n_rows] - 0.5, color=canvas.ink, alpha=0.3, linewidth=0.6)
-        shown = frame[frame["term"] == term]
         if is_ranked:
             shown = shown.assign(
                 **{x: shown[x].clip(*shown["estimate"].quantile([0.03, 0.97])) for x in ESTIMATE}

@@ -1,7 +1,7 @@
 """Which keys of a table of estimates run along the axis, and how much room its rows need."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,6 @@ from calibframe.engine.arrays import Array
 from calibframe.errors import CalibrationError, check_choice
 from calibframe.plot.arrangement import Channel, FacetOptions, arrange, chosen, left_over
 from calibframe.plot.tables import keys_of, n_distinct
-
-if TYPE_CHECKING:
-    pass
 
 MAX_ROWS = 20_000
 _MOST_STEPS = 15
@@ -74,9 +71,8 @@ def with_counts(names: list[str], frame: pd.DataFrame, groups: Channel) -> tuple
     text = [f"{a:,.0f}/{b:,.0f}" for a, b in counts.loc[list(groups.levels)].to_numpy()]
     # A figure space is as wide as a digit.
     text = [each.rjust(max(map(len, text)), "\N{FIGURE SPACE}") for each in text]
-    return [f"{name}  {each}" for name, each in zip(names, text, strict=False)] + names[
-        len(text) :
-    ], True
+    counted = [f"{name}  {each}" for name, each in zip(names, text, strict=False)]
+    return counted + names[len(text) :], True
 
 
 def forest_size(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from calibframe.data.columns import numbers
 from calibframe.data.labels import distinct_rows, encode
-from calibframe.data.roles import MODEL, Names, as_names
+from calibframe.data.roles import Names, as_names
 from calibframe.data.rowwise import Chunk, flattened, shape_of, summarize, when_ready
 from calibframe.data.source import Source
 from calibframe.engine.results import Contrast
@@ -25,7 +25,7 @@ def _group_keys(source: Source) -> tuple[Hashable, ...]:
             "A recalibration finds its groups by name, and by= has values that no column holds. "
             "Assign them to a new column, and name that."
         )
-    return tuple(key for key in source.keys if key != MODEL or not source.roles.has_models)
+    return source.group_keys
 
 
 def _maps_builder(source: Source, method: str) -> Callable[..., Maps]:

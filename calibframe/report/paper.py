@@ -9,7 +9,6 @@ import pandas as pd
 
 from calibframe.combine.pool import repeats_subjects
 from calibframe.data.results import as_frame
-from calibframe.data.roles import MODEL
 from calibframe.data.source import Source
 from calibframe.errors import CalibrationError, check_count
 from calibframe.methods import Tables
@@ -22,7 +21,7 @@ OVERALL, POOLED, NEW_GROUP = "Overall", "Pooled", "New group"
 
 def overall_of(source: Source) -> Source | None:
     """All groups together; ``None`` if that would count subjects twice or has no meaning."""
-    keys = tuple(key for key in source.keys if key != MODEL or not source.roles.has_models)
+    keys = source.group_keys
     try:
         if keys and repeats_subjects(source, keys):
             return None
@@ -69,12 +68,16 @@ class Style:
 
 
 def paper_table(
-    source: Source, terms: Sequence[Any], over: tuple[Hashable, ...], style: Style
+    source: Source,
+    overall: Source | None,
+    terms: Sequence[Any],
+    over: tuple[Hashable, ...],
+    style: Style,
 ) -> pd.DataFrame:
+    """``overall`` comes from ``overall_of``."""
     cal, keys = Tables[Any](source), list(source.keys)
-    groups = [key for key in keys if key != MODEL or not source.roles.has_models]
     parts: list[tuple[str | None, pd.DataFrame]] = [(None, as_frame(cal.summary(terms)))]
-    if groups and (overall := overall_of(source)) is not None:
+    if source.group_keys and overall is not None:
         parts.append((OVERALL, as_frame(Tables[Any](overall).summary(terms))))
     digits = {term: style.decimals(term, parts[0][1][term]) for term in terms}
     rows = []

@@ -111,9 +111,9 @@ def _first_tables(table: pd.DataFrame) -> list[tables.Text]:
 
 def sections_of(source: Source, request: Request) -> dict[str, Any]:
     roles, keys, counts = source.in_force, source.keys, as_frame(source.run(COUNTING))
-    groups = [key for key in keys if key != MODEL or not roles.has_models]
+    groups = list(source.group_keys)
     overall, n_groups = overall_of(source), len(counts) // len(roles.pred)
-    table = paper_table(source, SUMMARY_TERMS, request.over, Style())
+    table = paper_table(source, overall, SUMMARY_TERMS, request.over, Style())
     findings = as_frame(Tables[Any](source).check())
     leading = (
         findings if overall in (None, source) else as_frame(Tables[Any](overall or source).check())

@@ -9,6 +9,7 @@ from calibframe.engine.sorting import argsort
 
 # A stratum needs this many subjects who were followed to the horizon.
 _FOLLOWED = 3
+# Within a cell of the covariates, a class of risk should still hold so many subjects.
 _LEAST = 40
 # A region in which nobody was followed is real if that has a chance under exp(-this), and matters
 # if it lost this share of the group.

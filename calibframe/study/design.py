@@ -140,10 +140,8 @@ class Design:
             values = {name: [x / rows.count for x in each] for name, each in values.items()}
         return Units(rows.groups, values, rows.count, rows.identity, stratum, sizes)
 
-    def members(self, rows: Rows, merged: Array, share: Array) -> dict[str, Members] | None:
+    def members(self, rows: Rows, merged: Array, share: Array) -> dict[str, Members]:
         """The clusters' shares, once each row has become that ``share`` of the row ``merged``."""
-        if not self.clustered:
-            return None
         found = {}
         for way in self.resampled.ways:
             places = rows.clusters(way.way)[0], merged.astype(np.int32)

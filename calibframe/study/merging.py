@@ -82,14 +82,13 @@ def merged(sample: Sample, starts: Array) -> Sample:
             "time": time,
             "censoring_stratum": stratum[examples],
         }
-    columns["identity"] = np.arange(len(examples))
-    found = rows.take(
-        examples, groups, cluster=None, crossed=None, is_ranked=False, **columns
-    ).ranked
+    found = rows.take(examples, groups, identity=None, is_ranked=False, **columns)
+    if not design.clustered:
+        return sample.of(found.ranked)
+    found = found.replace(identity=np.arange(len(found)), cluster=None, crossed=None).ranked
     place, share = np.argsort(found.labels("identity")), rows.filled(rows.pred_weight) / mass[codes]
-    return sample.of(
-        found.replace(identity=None, members=design.members(rows, place[codes], share))
-    )
+    members = design.members(rows, place[codes], share)
+    return sample.of(found.replace(identity=None, members=members))
 
 
 def coarsened(

@@ -1,6 +1,7 @@
 """The grouped sample that every statistic receives."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from calibframe.engine.results import Status, flag
 from calibframe.engine.threads import Pieces
 from calibframe.study.design import Design
 from calibframe.study.rows import Rows
+from calibframe.study.units import Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +79,20 @@ class Sample:
     @cached
     def n_clusters(self) -> Array:
         """The number of independent units."""
-        design, labelled = self.design.resampled, self.pieces.divides_clusters
+        design = self.design.resampled
         if not design.by_cluster:
             return self.totals["n"]
-        units = self.pieces.map(lambda rows: design.units(rows, labelled), keep=False)
-        return units.whole_clusters().total(lambda each: {"n": each.number})["n"]
+        return self.units(design, lambda _: {}).total(lambda each: {"n": each.number})["n"]
+
+    def units(
+        self, design: Design, values: Callable[[Rows], dict[str, list[Array]]]
+    ) -> Pieces[Units]:
+        """The rows' values, added up within units that are whole even if the pieces divide them."""
+        labelled = self.pieces.divides_clusters
+        found = self.pieces.map(
+            lambda rows: design.units(rows, labelled, **values(rows)), keep=False
+        )
+        return found.whole_clusters() if design.by_cluster else found
 
     @property
     def fewest_clusters(self) -> Array:

@@ -70,17 +70,16 @@ def _uncertainty(sample: Sample) -> Array:
     if design.case_control:
         return np.asarray(rate * (1 - rate))
 
-    def units(rows: Rows) -> Units:
-        U, weight = rows.score(rows.y - rows.each(rate)), rows.filled(rows.pred_weight)
-        return design.units(rows, sample.pieces.divides_clusters, U=[U], weight=[weight])
+    def values(rows: Rows) -> dict[str, list[Array]]:
+        U = rows.score(rows.y - rows.each(rate))
+        return {"U": [U], "weight": [rows.filled(rows.pred_weight)]}
 
     def squares(units: Units) -> Fields:
         share = units["weight"][0] / units.groups.spread(W)
         left_out = np.where(share < 1 - 1e-9, units["U"][0] / (1 - share), 0)
         return {"d d": units.total(left_out**2), "shares": units.total(share**2)}
 
-    found = sample.pieces.map(units, keep=False)
-    sums = (found.whole_clusters() if design.by_cluster else found).total(squares)
+    sums = sample.units(design, values).total(squares)
     # The jackknife, with Kish's number of units in (G - 1) / G.
     return np.asarray(rate * (1 - rate) + (1 - sums["shares"]) * sums["d d"] / mass**2)
 

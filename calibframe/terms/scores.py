@@ -137,10 +137,9 @@ def brier_skill(on: Assessment) -> Estimate:
         return np.asarray(2 * rows.p + rows.each(ratio) * (1 - 2 * reference(rows)) - 1)
 
     def equation(rows: Rows) -> Equation:
-        score = rows.score(
-            jump(rows) * rows.y - rows.p**2 + rows.each(ratio) * reference(rows) ** 2
-        )
-        M = binomial_variance(rows, jump(rows))
+        own = jump(rows)
+        score = rows.score(own * rows.y - rows.p**2 + rows.each(ratio) * reference(rows) ** 2)
+        M = binomial_variance(rows, own)
         return Equation(rows, [score], [rows.filled(rows.outcome_weight)], [M])
 
     def if_calibrated(rows: Rows) -> Fields:
